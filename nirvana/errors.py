@@ -1,0 +1,24 @@
+"""The errors that a user can put right. The command line prints them as one line, without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Says what is wrong with a user's input, where, and what to do."""
+
+
+class MissingData(InputError):
+    """A case's data is not on this machine. The message says how to get it."""
+
+
+def suggest(name: str, known: Iterable[str], plural: str) -> str:
+    """The end of a message about an unknown name.
+
+    >>> suggest("state", ["time", "State"], "Its columns")
+    'Did you mean "State"? Its columns are: time, State.'
+    """
+    names = {option.casefold(): option for option in known}
+    close = difflib.get_close_matches(name.casefold(), names, n=1)
+    listed = ", ".join(list(names.values())[:20]) + (", ..." if len(names) > 20 else "")
+    return (f'Did you mean "{names[close[0]]}"? ' if close else "") + f"{plural} are: {listed}."
