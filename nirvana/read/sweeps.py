@@ -1,0 +1,50 @@
+"""A LIDAR sweep with its labelled boxes, whichever layout it came from."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """A file of points and k boxes, in the sensor's frame with z up."""
+
+    file: Path
+    columns: int  # float32 values a point, set by the layout: a file's size cannot tell
+    labels: list[str]
+    tracks: list[str]
+    centres: np.ndarray  # (k, 3)
+    sizes: np.ndarray  # (k, 3): length, width, height
+    rotations: np.ndarray  # (k, 3, 3), whose columns are the directions of length, width and height
+
+    def points(self) -> np.ndarray:
+        """(n, 3) in scan order, up to the last whole point."""
+        values = np.fromfile(self.file, "<f4")
+        whole = len(values) // self.columns
+        return values[: whole * self.columns].reshape(whole, self.columns)[:, :3]
+
+    def boxes(self) -> np.ndarray:
+        """(k, 7): centre, length, width, height, yaw. For drawing only, as it leaves out roll and pitch."""
+        yaws = np.arctan2(self.rotations[:, 1, 0], self.rotations[:, 0, 0])
+        return np.column_stack([self.centres, self.sizes, yaws])
+
+    def crops(self) -> list[np.ndarray]:
+        """The points inside each box, in scan order."""
+        import open3d
+
+        points = self.points()
+        x, y = points[:, 0].copy(), points[:, 1].copy()
+        crops = []
+        for centre, size, rotation in zip(self.centres, self.sizes, self.rotations, strict=True):
+            # Open3D tests every point that it is given, so give it only those near the box.
+            reach = np.abs(rotation) @ size / 2 + 0.01
+            low, high = (centre - reach).tolist(), (centre + reach).tolist()
+            near = points[np.flatnonzero((x >= low[0]) & (x <= high[0]) & (y >= low[1]) & (y <= high[1]))]
+            box = open3d.geometry.OrientedBoundingBox(centre, rotation, size)
+            inside = box.get_point_indices_within_bounding_box(open3d.utility.Vector3dVector(near.astype(float)))
+            crops.append(near[np.sort(np.array(inside, dtype=int))])
+        return crops
+
+
+Scenes = dict[str, list[Sweep]]
