@@ -1,0 +1,35 @@
+"""Which predictions of a neural network not to trust. Each name loads on first use, so importing is instant."""
+
+import importlib
+import os
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nirvana.generating import generate
+    from nirvana.measures import quantify
+    from nirvana.read.objects import read_objects
+    from nirvana.sampling import sample, uncertainty
+    from nirvana.validator import Validator, load
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+
+__all__ = ["Validator", "generate", "load", "quantify", "read_objects", "sample", "uncertainty"]
+_HOMES = {
+    "Validator": "validator",
+    "generate": "generating",
+    "load": "validator",
+    "quantify": "measures",
+    "read_objects": "read.objects",
+    "sample": "sampling",
+    "uncertainty": "sampling",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'nirvana' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"nirvana.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,48 @@
+"""Keras models as pure TensorFlow graphs that take their weights as arguments, so that one trace serves many models."""
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import keras
+import tensorflow as tf
+
+R = TypeVar("R")
+_TRACING = threading.RLock()
+_TWINS: dict[str, keras.Model] = {}
+
+
+def once_per_architecture(build: Callable[..., R]) -> Callable[..., R]:
+    """Cache `build(model, *settings)`, which traces graphs and so must not run in two threads at once.
+
+    The networks of `nirvana.networks` name their architecture and share an entry. Any other model has its own.
+    """
+    remembered = functools.lru_cache(maxsize=32)(lambda model, _layers, *settings: build(model, *settings))
+
+    @functools.wraps(build)
+    def shared(model: keras.Model, *settings: Any) -> R:
+        with _TRACING:
+            if architecture := getattr(model, "nirvana_architecture", None):
+                model = _TWINS.setdefault(f"{architecture} {[v.trainable for v in model.variables]}", model)
+            return remembered(model, tuple(model.layers), *settings)
+
+    return shared
+
+
+def trace(function: Callable[..., Any], *signature: Any) -> Any:
+    with _TRACING:
+        return tf.function(function, autograph=False).get_concrete_function(*signature)
+
+
+def values(model: keras.Model) -> list[tf.Tensor]:
+    return [variable.value.read_value() for variable in model.variables]
+
+
+def specs(model: keras.Model) -> list[tf.TensorSpec]:
+    return [tf.TensorSpec(variable.shape, variable.dtype) for variable in model.variables]
+
+
+def using(model: keras.Model, weights: list[tf.Tensor]) -> keras.StatelessScope:
+    """A scope in which `model` computes with `weights`, and from which no update reaches it."""
+    return keras.StatelessScope(list(zip(model.variables, weights, strict=True)))

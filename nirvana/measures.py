@@ -1,0 +1,54 @@
+"""From samples to a prediction and measures of its uncertainty."""
+
+import numpy as np
+import pandas as pd
+
+from nirvana.errors import InputError
+
+TINY = np.float32(1e-30)
+
+
+def _bits(probabilities: np.ndarray) -> np.ndarray:
+    """Each class's term of the entropy."""
+    return -probabilities * np.log2(np.maximum(probabilities, TINY))
+
+
+def measure(samples: np.ndarray) -> dict[str, np.ndarray]:
+    """The columns of `quantify`."""
+    mean = samples.mean(axis=0, dtype=np.float64)
+    variance = np.square(samples - mean.astype(samples.dtype)).mean(axis=0).mean(axis=-1, dtype=np.float64)
+    if samples.shape[-1] == 1:
+        entropy = np.log2(2 * np.pi * np.e * np.maximum(variance, TINY)) / 2
+        return {"prediction": mean[:, 0], "entropy": entropy, "variance": variance}
+
+    rows, classes = mean.shape
+    votes = np.bincount((samples.argmax(axis=-1) + classes * np.arange(rows)).ravel(), minlength=mean.size)
+    second, first = np.sort(mean, axis=-1)[:, -2:].T
+    entropy = np.maximum(_bits(mean).sum(axis=-1), 0)
+    return {
+        "prediction": mean.argmax(axis=-1),
+        "confidence": first,
+        "entropy": entropy,
+        "variance": variance,
+        "mutual_information": np.maximum(entropy - _bits(samples).mean(axis=0).sum(axis=-1), 0),
+        "margin": first - second,
+        "variation_ratio": 1 - votes.reshape(rows, classes).max(axis=-1) / len(samples),
+    }
+
+
+def quantify(samples: np.ndarray) -> pd.DataFrame:
+    """One row per input, from samples of shape (passes, rows, classes).
+
+    Entropy is that of the mean softmax, in bits. Variance is per class over the passes, averaged over the classes.
+    A regression's samples give the mean, the variance, and the entropy of a normal distribution with that variance.
+
+    >>> quantify(np.array([[[1.0, 0.0]], [[0.0, 1.0]]]))[["entropy", "variance", "variation_ratio"]].values
+    array([[1.  , 0.25, 0.5 ]])
+    """
+    samples = np.asarray(samples)
+    if samples.ndim != 3 or not len(samples):
+        raise InputError(f"Samples must have shape (passes, rows, classes), not {samples.shape}.")
+    samples = samples if samples.dtype == np.float32 else samples.astype(np.float64)
+    if samples.shape[-1] > 1 and not (np.allclose(samples[0].sum(axis=-1), 1, atol=1e-2) and (samples[0] >= 0).all()):
+        raise InputError("Samples must be probabilities that sum to 1 over the classes. Apply a softmax to logits.")
+    return pd.DataFrame(measure(samples), copy=False)
