@@ -19,7 +19,7 @@ BACKBONE = "timm/resnet18.a1_in1k"
 FEATURES = 512
 LONGEST_SIDE = 416
 SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
-IMAGENET_MEAN, IMAGENET_STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def list_images(folder: Path | str) -> pd.DataFrame:

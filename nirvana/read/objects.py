@@ -52,8 +52,9 @@ def read_scenes(path: Path) -> Scenes:
     found = [(layout, folder) for layout in (kitti, nuscenes) for folder in layout.find(path.resolve())]
     if not found:
         raise InputError(
-            f"{path} has no known LIDAR layout. Give a Lyft or nuScenes folder (JSON tables such as scene.json, at most "
-            "two levels down), or a KITTI folder (velodyne/, calib/, and label_2/ or label_02/, in it or in training/)."
+            f"{path} has no known LIDAR layout. Give a Lyft or nuScenes folder (JSON tables such as scene.json, at "
+            "most two levels down), or a KITTI folder (velodyne/, calib/, and label_2/ or label_02/, in it or in "
+            "training/)."
         )
     if len(found) > 1:
         names = ", ".join(str(folder) for _, folder in found)

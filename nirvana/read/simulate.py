@@ -78,7 +78,7 @@ def populate(labels: list[str | None], random: np.random.Generator) -> list[Thin
     for label in labels:
         if label:
             kind = KINDS[label]
-            size = kind.size * np.exp(kind.spread * (0.7 * random.normal() + 0.7 * random.normal(size=3)))
+            size = np.array(kind.size) * np.exp(kind.spread * (0.7 * random.normal() + 0.7 * random.normal(size=3)))
         else:
             size = random.uniform([0.15, 0.15, 0.6], [0.7, 0.7, 3.0])
         radius = np.hypot(*size[:2]) / 2
@@ -87,7 +87,7 @@ def populate(labels: list[str | None], random: np.random.Generator) -> list[Thin
             bearing = random.uniform(-np.pi, np.pi)
             foot = np.array([distance * np.cos(bearing), distance * np.sin(bearing), -SENSOR_HEIGHT])
             if all(np.linalg.norm(foot - other.foot) > radius + np.hypot(*other.size[:2]) / 2 for other in things):
-                yaw = random.choice([0, 180, 90, -90], p=[0.42, 0.42, 0.08, 0.08]) + random.normal(0, 8)
+                yaw = random.choice([0, 180, 90, -90], p=[0.46, 0.46, 0.04, 0.04]) + random.normal(0, 6)
                 yaw = random.uniform(0, 360) if label in ("pedestrian", "animal") else yaw
                 things.append(Thing(label, foot, size, Rotation.from_euler("z", yaw, degrees=True)))
                 break
@@ -119,7 +119,7 @@ def scan(things: list[Thing], random: np.random.Generator) -> np.ndarray:
     """(n, 5) float32: position, a constant intensity, and ring."""
     import open3d
 
-    world = open3d.t.geometry.RaycastingScene()
+    world: Any = open3d.t.geometry.RaycastingScene()  # takes NumPy arrays, which its stubs do not say
     vertices, triangles = primitive("box")
     world.add_triangles((vertices * [2 * REACH, 2 * REACH, 1] - [0, 0, SENSOR_HEIGHT + 0.5]).astype("f4"), triangles)
     for thing in things:
@@ -168,7 +168,7 @@ def describe(name: str, time: int, things: list[Thing], random: np.random.Genera
 
 
 def simulate(folder: Path, scenes: int = 60, seed: int = 0) -> Path:
-    """Write `scenes` scenes of about 25 usable objects each, whole or not at all. Replaces only an earlier simulation."""
+    """Write scenes of about 25 usable objects each, whole or not at all. Replaces only an earlier simulation."""
     if scenes < 1 or seed < 0:
         raise InputError(
             f"Cannot simulate {scenes} scenes with seed {seed}. Give at least 1 scene and a seed from 0 up."
