@@ -33,7 +33,7 @@ _MOMENT = (
     r"(?:(?P<hour>[012]?\d):(?P<minute>[0-5]\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?\s*(?P<half>[ap]m)?"
     r"\s*(?:Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?|[a-z]{3,4})?)?$"
 )
-_DATES = ["%Y %m %d", *(f"{day} {year}" for day in ("%d %m", "%m %d", "%d %b", "%b %d") for year in ("%Y", "%y"))]
+_DATES = [f"{day} {year}" for day in ("%d %m", "%m %d", "%d %b", "%b %d") for year in ("%Y", "%y")]
 
 
 def fold(text: str) -> str:
@@ -120,7 +120,7 @@ def to_numbers(text: pd.Series, source: str) -> np.ndarray:
             cell = odd[read.index(None)]
             raise InputError(
                 f'{source}: "{cell}" in column "{text.name}" could be {cell.replace(",", ".")} or '
-                f"{re.sub('[.,]', '', cell)}. Save the file without thousands separators and with four decimals."
+                f"{re.sub('[.,]', '', cell)}. Save the file as .xlsx, or with commas between cells and plain numbers."
             )
         values[rest] = np.array(read)[codes]
     values[np.abs(values) > LARGEST] = np.inf
@@ -179,19 +179,24 @@ def to_times(text: pd.Series, source: str) -> np.ndarray:
     codes, dates = pd.factorize(part["date"].fillna(""))
     if not any(dates):
         return np.where(part["hour"].fillna("") != "", clock, np.nan)
+    forms = [*_DATES, "%y %m %d"] if dates.str.contains("-").any() else _DATES
     dates = dates.str.replace(r"[-/., ]+", " ", regex=True).str.replace(r"([A-Za-z]{3})[A-Za-z]+", r"\1", regex=True)
-    days = [pd.to_datetime(dates, format=form, errors="coerce").as_unit("s") for form in _DATES]
-    most = max(day.notna().sum() for day in days)
-    readings = [np.where(day.isna(), np.nan, day.asi8)[codes] + clock for day in days if day.notna().sum() == most]
-    first, last = readings[0], readings[-1]
-    if np.array_equal(first.argsort(kind="stable"), last.argsort(kind="stable")):
-        return first
-    if is_ordered(first) != is_ordered(last):
-        return first if is_ordered(first) else last
-    raise InputError(
-        f'{source}: "{text.iloc[np.argmax(np.abs(first - last) > 0)]}" in column "{text.name}" could have the day or '
-        "the month first, and the order of the rows depends on it. Write the dates as year-month-day."
-    )
+    parsed = [pd.to_datetime(dates, format=form, errors="coerce").as_unit("s") for form in ["%Y %m %d", *forms]]
+    iso, *days = (np.where(day.isna(), np.nan, day.asi8) for day in parsed)
+    days = [np.where(np.isnan(iso), day, iso) for day in days]
+    readable = np.isfinite(days).any(axis=0)
+    readings = [day[codes] + clock for day in days if np.isfinite(day[readable]).all()]
+    if not readings:
+        raise InputError(f'{source}: column "{text.name}" mixes ways to write a date. Write all as year-month-day.')
+    if ordered := [reading for reading in readings if is_ordered(reading)]:
+        return ordered[0]  # a log that is in time order under one reading was not so by chance
+    for other in readings[1:]:
+        if not np.array_equal(readings[0].argsort(kind="stable"), other.argsort(kind="stable")):
+            raise InputError(
+                f'{source}: "{text.iloc[np.argmax(np.abs(readings[0] - other) > 0)]}" in column "{text.name}" can be '
+                "read as two dates, and the order of the rows depends on which. Write the dates as year-month-day."
+            )
+    return readings[0]
 
 
 def is_ordered(values: np.ndarray) -> bool:
@@ -240,14 +245,11 @@ class Schema:
         """What a file with these columns calls each of the inputs."""
         if len(columns) == len(self.fields) and is_headerless(columns) and all(map(str.isdecimal, self.columns)):
             return list(columns)  # only the inputs, so the label's place may have closed up
-        # "t" must not stand in for a missing "T" when both are inputs.
-        spare = set(columns) - set(self.columns)
-        return [
-            find_column(name, [c for c in columns if c in spare or c == name or fold(c) != fold(name)], source)
-            if name not in columns
-            else name
-            for name in self.columns
-        ]
+        found = [find_column(name, columns, source) for name in self.columns]
+        for name, match in zip(self.columns, found, strict=True):
+            if match != name and found.count(match) > 1:
+                raise InputError(f'{source} has no column "{name}", and "{match}" is another input. Add it.')
+        return found
 
     def parse(self, text: pd.DataFrame, source: str) -> tuple[pd.DataFrame, pd.Series]:
         """Typed features, and for each row what is wrong with it: its first three problems, or ""."""

@@ -36,7 +36,7 @@ DAY = 86_400
 
 @dataclass(frozen=True)
 class Labelled:
-    """Rows in the order of the files. `y` holds places in `classes`, or values when `classes` is empty."""
+    """Rows in the order of the files. `y` holds places in `classes`, or values without them; `groups` are codes."""
 
     features: pd.DataFrame
     y: np.ndarray
@@ -74,7 +74,8 @@ def read_labelled(
     if task not in (None, "classification", "regression") or (task == "regression" and classes):
         raise InputError(f'The task cannot be "{task}" here. Use classification, or regression without --classes.')
     rows = _Rows(paths, [name for name in (label, time, group) if name], drop, schema)
-    label, time, group = (name and find_column(name, rows.columns, rows.source) for name in (label, time, group))  # type: ignore[assignment]
+    label = find_column(label, rows.columns, rows.source)
+    time, group = (name and find_column(name, rows.columns, rows.source) for name in (time, group))
     if label in (time, group):
         raise InputError(f'"{label}" is the label, so it cannot also be the time or the group. Name another column.')
     inputs = [name for name in rows.columns if name not in (label, time, group)]
@@ -170,7 +171,9 @@ class _Rows:
 
     def leave_out(self, unwanted: np.ndarray, which: str) -> None:
         if unwanted.any():
-            self.notes.append(f"Left out {_count(unwanted.sum())} {which}, from data row {self.kept[unwanted][0] + 1}.")
+            self.notes.append(
+                f"Left out {_count(unwanted.sum())} {which}, starting at data row {self.kept[unwanted][0] + 1}."
+            )
             self.kept = self.kept[~unwanted]
 
     def suspect(self, name: str, why: str, keep: bool) -> bool:
@@ -226,7 +229,7 @@ def _classes(rows: _Rows, label: str, task: str | None, given: Sequence[str]) ->
         rows.notes.append(f'The label "{spelling}" is read as "{classes[places[text == spelling][0]]}".')
     counts = np.bincount(places[places >= 0], minlength=len(classes))
     if rare := [f'"{name}"' for name, count in zip(classes, counts, strict=True) if 0 < count < 3]:
-        rows.notes.append(f"Fewer than 3 rows have the label {' or '.join(rare[:5])}. Check for a slip of the pen.")
+        rows.notes.append(f"Fewer than 3 rows have the label {' or '.join(rare[:5])}. Check the spelling.")
     rows.leave_out(places == -1, f'with no "{label}"')
     return classes
 
@@ -305,19 +308,13 @@ def _infer(rows: _Rows, name: str, keep_all: bool) -> Column | None:
             rows.notes.append(
                 f'Column "{name}" is read as numbers, with gaps for {_count(words.sum())} like "{example}".'
             )
-        whole, unique = (numbers % 1 == 0).all(), different > max(FEW_VALUES, 0.9 * len(values))
-        counts = (np.abs(np.diff(numbers)) == 1).mean() > 0.95 if different > FEW_VALUES else False
-        counts = (counts and abs(np.sign(np.diff(numbers)).mean()) > 0.9) or np.ptp(numbers) + 1 == different == len(
-            values
-        )
-        named = {"id", "index", "idx", "key", "no", "nr", "number", "serial", "row", "uid", "#"} & set(_words(name))
-        why = "" if not whole else "counts the rows" if counts else "is an identifier" if unique and named else ""
+        why = _numbers_identify(name, numbers, different)
     else:
         text = rows.spelt(name) if share else rows.text(name)
         column = Column(name, "category", tuple(distinct(text)))
         many = len(column.categories) > max(FEW_VALUES, min(MAX_CATEGORIES, len(values) // 2))
         with_unit = text.str.fullmatch(r"[$€£]\s?-?[\d.,]+|-?[\d.,]+\s?[^\d\s]{1,6}").mean() > 0.8
-        if with_unit and len(column.categories) > FEW_VALUES:
+        if with_unit and len(column.categories) > FEW_VALUES and text.str.strip("0123456789.,- ").nunique() <= 3:
             raise InputError(
                 f'{rows.source}: "{example}" in column "{name}" looks like a number with a unit. '
                 "Keep only the numbers in its cells, or --drop the column."
@@ -325,9 +322,22 @@ def _infer(rows: _Rows, name: str, keep_all: bool) -> Column | None:
         why = f"has {len(column.categories):,} different texts, like an identifier" if many else ""
         if share > 0.5 and not many:
             rows.notes.append(f'Column "{name}" mixes numbers with text like "{example}", so it is read as categories.')
-    if not why and _words(name)[-1:] == ["id"]:
+    if not why and column.kind == "number" and different > max(FEW_VALUES, len(values) / 2) and is_ordered(numbers):
+        rows.notes.append(f'Column "{name}" only ever moves one way, like a clock. If it is one, use it as --time.')
+    elif not why and _words(name)[-1:] == ["id"]:
         rows.notes.append(f'Column "{name}" is named like an identifier. If it is one, use it as --group or --drop it.')
     return None if why and rows.suspect(name, why, keep_all) else column
+
+
+def _numbers_identify(name: str, numbers: np.ndarray, different: int) -> str:
+    """How these numbers only tell the rows apart, or "" if they may be measurements."""
+    if different <= FEW_VALUES or (numbers % 1).any():
+        return ""
+    steps = np.diff(numbers)
+    if max((steps == 1).mean(), (steps == -1).mean()) > 0.95 or np.ptp(numbers) + 1 == different == len(numbers):
+        return "counts the rows"
+    named = {"id", "index", "idx", "key", "no", "nr", "number", "serial", "row", "uid", "#"} & set(_words(name))
+    return "is an identifier" if named and different > 0.9 * len(numbers) else ""
 
 
 def _leaks(rows: _Rows, feature: pd.Series, y: np.ndarray, keep_all: bool) -> bool:

@@ -7,8 +7,8 @@ import re
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice, takewhile
 from pathlib import Path
 
 import pandas as pd
@@ -28,6 +28,7 @@ MAX_LINE_CHARACTERS = 1_000_000
 CHUNK_ROWS = 50_000
 CHUNK_CELLS = 3_000_000  # wide tables get shorter chunks
 HEAD_ROWS = 200  # the separator and the header are worked out from these
+MAX_TITLE_ROWS = 100
 ROW_NAMES = "(row names)"
 EXCEL = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 PARQUET = {".parquet", ".pq"}
@@ -123,7 +124,8 @@ def _excel(path: Path, expect: Sequence[str]) -> Iterator[tuple[pa.Table, dict[s
         _limit_unpacked(path, MAX_EXCEL_UNPACKED_BYTES)
     wanted = set(map(fold, expect))
     with CalamineWorkbook.from_path(path) as book:
-        sheets = [sheet for sheet in map(book.get_sheet_by_name, book.sheet_names) if sheet.height]
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names]
+    sheets = [sheet for sheet in sheets if sheet.height]
     tops = {sheet.name: [[fold(str(cell)) for cell in row] for row in sheet.to_python(nrows=20)] for sheet in sheets}
     headers = {name: set(max(top, key=lambda row: len(wanted & set(row)))) for name, top in tops.items()}
     sheets.sort(key=lambda sheet: (-len(wanted & headers[sheet.name]), -sheet.height * sheet.width))
@@ -218,41 +220,56 @@ def _starts_with_row_names(rows: list[Row]) -> bool:
     return len({cells[0] for _, cells in rows}) == len(rows) and not any("." in cells[0] for _, cells in rows)
 
 
+def _is_value(cell: str) -> bool:
+    """Whether it looks like a number or a date, as a column's name seldom does."""
+    return re.fullmatch(r"[-+\u2212(]?[.,]?\d[\d\s.,:/+\-eETZ)]*([AP]M)?", cell) is not None
+
+
+def _filled(row: list[str]) -> int:
+    return sum(map(bool, row))
+
+
 def _find_header(rows: list[list[str]], width: int, expect: Sequence[str]) -> tuple[list[str] | None, int]:
-    """The header, if there is one, and the index of the first row of data."""
+    """The header, if there is one, and the index of the first row of data.
 
-    def is_value(cell: str) -> bool:
-        return re.fullmatch(r"[-+\u2212(]?[.,]?\d[\d\s.,:/+\-eETZ)]*([AP]M)?", cell) is not None
+    The header is the row with most of the expected names, or else the one with words above the numbers.
+    """
+    top, late = rows[:MAX_TITLE_ROWS], [row for row in rows[len(rows) // 2 :][-20:] if len(row) == width]
+    numeric = [place for place in range(width) if 2 * sum(_is_value(row[place]) for row in late) > len(late)]
+    usual = max(map(_filled, late), default=1)
 
-    def filled(row: list[str]) -> int:
-        return sum(map(bool, row))
+    def is_word(cell: str) -> bool:
+        return fold(cell) not in NO_NUMBER and not _is_value(cell)
 
+    def share(row: list[str], test: Callable[[str], bool]) -> float:
+        return sum(test(row[place]) for place in numeric if place < len(row)) / max(len(numeric), 1)
+
+    data = [
+        i for i, row in enumerate(top) if len(row) == width and 2 * _filled(row) > usual and share(row, _is_value) > 0.5
+    ]
     wanted = {fold(name) for name in expect if not (name.isdecimal() and int(name) <= width + 1)}
-    late = [row for row in rows[len(rows) // 2 :][-20:] if len(row) == width]
-    numeric = [place for place in range(width) if 2 * sum(is_value(row[place]) for row in late) > len(late)]
-    usual = max(map(filled, late), default=1)
-    titles = next(i for i, row in enumerate([*rows, ["0"]]) if filled(row) > 1 or width == 1 or any(map(is_value, row)))
-    top = rows[:30]
-    matches = [len(wanted & set(map(fold, row))) if 2 * filled(row) > min(usual, 4) else 0 for row in top]
-    if any(matches):
-        found = max(range(len(top)), key=lambda i: (matches[i], filled(top[i])))
+    # A name that occurs in row after row is a value, such as a class given in place of the label's column.
+    seen = Counter(name for row in top for name in wanted.intersection(map(fold, row)))
+    matches = {
+        i: sum(seen[name] < 4 or len(seen) > 2 for name in wanted.intersection(map(fold, row)))
+        for i, row in enumerate(top)
+        if 2 * _filled(row) > min(usual, 4) and i not in data[1:]
+    }
+    if any(matches.values()):
+        found = max(matches, key=lambda i: (matches[i], _filled(top[i])))
         return rows[found], found + 1
+    titles = len(list(takewhile(lambda row: _filled(row) == 1 < width and not any(map(_is_value, row)), rows)))
     if titles == len(rows):
         return rows[0], 1
     counting = [cell for cell in rows[titles] if cell]
     if len(counting) > 3 and counting == [str(place) for place in range(len(counting))]:  # pandas' default header
         return rows[titles], titles + 1
     if numeric:
-        words = {}
-        for i, row in enumerate(top):
-            cells = [row[place] for place in numeric if place < len(row)]
-            if 2 * sum(map(is_value, cells)) > len(numeric) and len(row) == width and 2 * filled(row) > usual:
-                break
-            if i >= titles and 2 * sum(fold(c) not in NO_NUMBER and not is_value(c) for c in cells) > len(numeric):
-                words[i] = filled(row)
-        found = max(words, key=words.__getitem__, default=-1)
+        above = range(titles, data[0] if data else len(top))
+        words = [i for i in above if share(top[i], is_word) > share(top[i], _is_value)]
+        found = max(words, key=lambda i: _filled(top[i]), default=-1)
     else:
-        found = next((i for i, row in enumerate(top) if 2 * filled(row) > usual and i >= titles), titles)
+        found = next((i for i, row in enumerate(top) if 2 * _filled(row) > usual and i >= titles), titles)
         columns = zip(rows[found], *(row for row in rows[found + 1 :] if len(row) == width), strict=False)
         if (expect and not wanted) or 2 * sum(first in rest for first, *rest in columns if first) > width:
             found = -1
