@@ -119,6 +119,14 @@ def test_tracking_files_are_read_with_other_keys_and_as_windows_saves_them(tmp_p
     assert list(objects["points"].map(len)) == [3] * 4
 
 
+def test_a_sweep_that_kitti_itself_lost_is_only_a_warning(tmp_path):
+    write(tmp_path / "calib/0001.txt", CALIBRATION)
+    write(tmp_path / "label_02/0001.txt", f"176 7 {CAR}\n177 7 {CAR}")
+    write(tmp_path / "velodyne/0001/000176.bin", velodyne(INSIDE))
+    with pytest.warns(UserWarning, match=r"lacks .*000177\.bin"):
+        assert list(read_objects(tmp_path)["frame"]) == ["000176"]
+
+
 @pytest.mark.parametrize(
     ("file", "content", "message"),
     [

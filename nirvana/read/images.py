@@ -85,6 +85,7 @@ def backbone() -> Callable[[np.ndarray], Any]:
 
 @cached
 def image_features(content: bytes) -> np.ndarray:
+    """One image at a time: on a CPU, batches save only a fifth, and would tie an image's cache entry to others."""
     try:
         image = pixels(content)
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):

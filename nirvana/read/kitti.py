@@ -11,6 +11,8 @@ from nirvana.errors import InputError
 from nirvana.read.sweeps import Scenes, Sweep
 
 OBJECT, TRACKING = "label_2", "label_02"
+# KITTI lost these sweeps while recording, so no copy of the tracking set has them.
+LOST = {("0001", f"{frame:06}") for frame in range(177, 181)}
 
 
 class Label(NamedTuple):
@@ -112,5 +114,9 @@ def read_scenes(folder: Path) -> Scenes:
         for label in read_labels(file):
             frames[label.frame].append(label)
         for frame in sorted(frames):
-            scenes.setdefault(scene, []).append(sweep(velodyne / f"{frame}.bin", frames[frame], to_sensor))
+            points = velodyne / f"{frame}.bin"
+            if (scene, frame) in LOST and not points.exists():
+                warnings.warn(f"KITTI's tracking set lacks {points}. Its boxes are left out.", stacklevel=2)
+            else:
+                scenes.setdefault(scene, []).append(sweep(points, frames[frame], to_sensor))
     return scenes
