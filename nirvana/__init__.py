@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from nirvana.sampling import sample, uncertainty
     from nirvana.validator import Validator, load
 
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 __all__ = ["Validator", "generate", "load", "quantify", "read_objects", "sample", "uncertainty"]
 _HOMES = {

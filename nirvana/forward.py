@@ -102,6 +102,18 @@ class Forward:
     def plain(self) -> Any:
         return graphs.trace(lambda weights, x: self.finish(self._output(weights, x, lambda _: None)), *self.signature)
 
+    @functools.cached_property
+    def last_hidden(self) -> Any:
+        """What enters the last matrix product, or the output itself if there is none."""
+
+        def hidden(weights: list[tf.Tensor], x: list[tf.Tensor]) -> tf.Tensor:
+            output = tensor = self._output(weights, x, lambda _: None)
+            while tensor.op.inputs and tensor.op.type != "MatMul":
+                tensor = tensor.op.inputs[0]
+            return tf.cast(tensor.op.inputs[0] if tensor.op.inputs else output, tf.float32)
+
+        return graphs.trace(hidden, *self.signature)
+
     def chunk_rows(self, passes: int) -> int:
         return max(1, CHUNK_FLOATS // max(self.row_size, passes * self.pass_size))
 
@@ -128,7 +140,9 @@ _forward = graphs.once_per_architecture(Forward)
 def prepare(model: keras.Model, X: Any, task: str | None = None) -> tuple[Forward, list[np.ndarray]]:
     """Check a model and its input at the door. Gives its graphs, and one float32 array per input of the model."""
     if not isinstance(model, keras.Model):
-        raise InputError(f"Expected a Keras model, not {type(model).__name__}. Open a file with keras.models.load_model.")
+        raise InputError(
+            f"Expected a Keras model, not {type(model).__name__}. Open a file with keras.models.load_model."
+        )
     if task not in (None, *TASKS):
         raise InputError(f'task must be "classification" or "regression", not {task!r}.')
     expected = [tuple(tensor.shape[1:]) for tensor in getattr(model, "_inputs", None) or []]
@@ -140,7 +154,9 @@ def prepare(model: keras.Model, X: Any, task: str | None = None) -> tuple[Forwar
     except (TypeError, ValueError) as error:
         raise InputError(f"X must hold numbers only: {error}.") from error
     shapes = tuple(array.shape[1:] for array in arrays)
-    fits = len(shapes) == len(expected) and all(map(tf.TensorShape.is_compatible_with, map(tf.TensorShape, expected), shapes))
+    fits = len(shapes) == len(expected) and all(
+        map(tf.TensorShape.is_compatible_with, map(tf.TensorShape, expected), shapes)
+    )
     if (expected and not fits) or not all(array.ndim for array in arrays):
         wanted = " and ".join(str(("rows", *shape)).replace("'", "") for shape in expected)
         raise InputError(f"The model takes {wanted}, but X has shape {' and '.join(str(a.shape) for a in arrays)}.")

@@ -22,7 +22,9 @@ def connect(address: str) -> Any:
         client = Client(address, timeout=5)
         client.wait_for_workers(1, timeout=20)
     except (OSError, ValueError) as error:
-        raise InputError(f"No Dask scheduler with a worker answers at {address}. Start one, or leave it out.") from error
+        raise InputError(
+            f"No Dask scheduler with a worker answers at {address}. Start one, or leave it out."
+        ) from error
     return client
 
 

@@ -24,7 +24,9 @@ THINNED_CHUNK = 2048
 CORES = joblib.cpu_count()
 
 
-def in_chunks(function: Callable[[list[np.ndarray]], R], arrays: list[np.ndarray], most: int, cores: int = CORES) -> list[R]:
+def in_chunks(
+    function: Callable[[list[np.ndarray]], R], arrays: list[np.ndarray], most: int, cores: int = CORES
+) -> list[R]:
     """`function` of equal runs of at most `most` rows, in order."""
     pieces = math.ceil(len(arrays[0]) / most)
     if pieces <= 1:
@@ -34,14 +36,32 @@ def in_chunks(function: Callable[[list[np.ndarray]], R], arrays: list[np.ndarray
         return list(pool.map(function, chunks))
 
 
+def _run(graph: Any, model: keras.Model, arrays: list[np.ndarray], most: int) -> np.ndarray:
+    weights = graphs.values(model)
+    return np.concatenate(in_chunks(lambda x: graph(weights, x).numpy(), arrays, most))
+
+
 def predict(model: keras.Model, X: Any, task: str | None = None) -> np.ndarray:
     """The plain network's probabilities or values, without dropout. (rows, classes)."""
     forward, arrays = prepare(model, X, task)
-    weights, plain = graphs.values(model), forward.plain
-    return np.concatenate(in_chunks(lambda x: plain(weights, x).numpy(), arrays, forward.chunk_rows(1)))
+    return _run(forward.plain, model, arrays, forward.chunk_rows(1))
 
 
-def _reduced(reduce: Callable[[np.ndarray], R], model: Models, X: Any, passes: int, rate: float | None, seed: int, task: str | None) -> list[R]:
+def last_hidden(model: keras.Model, X: Any, task: str | None = None) -> np.ndarray:
+    """The activations of the last hidden layer, without dropout. (rows, units)."""
+    forward, arrays = prepare(model, X, task)
+    return _run(forward.last_hidden, model, arrays, forward.chunk_rows(1))
+
+
+def _reduced(
+    reduce: Callable[[np.ndarray], R],
+    model: Models,
+    X: Any,
+    passes: int,
+    rate: float | None,
+    seed: int,
+    task: str | None,
+) -> list[R]:
     """`reduce` of the samples of each chunk of rows."""
     if isinstance(model, list | tuple):
         if len(model) < 2 or rate is not None:
@@ -68,7 +88,9 @@ def _reduced(reduce: Callable[[np.ndarray], R], model: Models, X: Any, passes: i
     return in_chunks(two_stages, arrays, math.ceil(rows / (2 * math.ceil(rows / (2 * THINNED_CHUNK)))))
 
 
-def sample(model: Models, X: Any, passes: int = 100, rate: float | None = None, seed: int = 0, task: str | None = None) -> np.ndarray:
+def sample(
+    model: Models, X: Any, passes: int = 100, rate: float | None = None, seed: int = 0, task: str | None = None
+) -> np.ndarray:
     """Probabilities from `passes` thinned networks: (passes, rows, classes). For regression, values: (passes, rows, 1).
 
     `rate=None` takes the layers' own rates. A list of models is an ensemble, and each gives one pass, without dropout.
@@ -77,7 +99,9 @@ def sample(model: Models, X: Any, passes: int = 100, rate: float | None = None, 
     return np.concatenate(_reduced(lambda samples: samples, model, X, passes, rate, seed, task), axis=1)
 
 
-def uncertainty(model: Models, X: Any, passes: int = 100, rate: float | None = None, seed: int = 0, task: str | None = None) -> pd.DataFrame:
+def uncertainty(
+    model: Models, X: Any, passes: int = 100, rate: float | None = None, seed: int = 0, task: str | None = None
+) -> pd.DataFrame:
     """`quantify(sample(...))`, chunk by chunk, so that the samples of all rows are never held at once."""
     chunks = _reduced(measure, model, X, passes, rate, seed, task)
     columns = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}

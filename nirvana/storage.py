@@ -9,6 +9,10 @@ from pathlib import Path
 
 import platformdirs
 
+RECORD = "record.json"  # what one notebook reported
+RUN = "run.json"  # what one case reported, and how it was run
+SUMMARY = "summary.json"  # which cases the last run covered
+
 
 def data_folder() -> Path:
     return Path(os.environ.get("NIRVANA_DATA") or "data")

@@ -10,14 +10,20 @@ from keras import activations, layers
 from nirvana import graphs
 from nirvana.forward import Forward
 
-ELEMENTWISE = {getattr(activations, name) for name in ("linear", "relu", "tanh", "sigmoid", "elu", "selu", "gelu", "silu")}
+ELEMENTWISE = {
+    getattr(activations, name) for name in ("linear", "relu", "tanh", "sigmoid", "elu", "selu", "gelu", "silu")
+}
 
 
 def _chain(model: keras.Model) -> list[keras.Layer]:
     """The model's layers if each feeds the next and nothing else happens, else none."""
     if type(model) is keras.Sequential:
         return model.layers
-    if type(model).__name__ != "Functional" or len(model.inputs) != 1 or model.layers[-1].output is not model.outputs[0]:
+    if (
+        type(model).__name__ != "Functional"
+        or len(model.inputs) != 1
+        or model.layers[-1].output is not model.outputs[0]
+    ):
         return []
     linked = all(before.output is after.input for before, after in itertools.pairwise(model.layers))
     return model.layers[1:] if linked else []
@@ -65,7 +71,9 @@ def thinned(model: keras.Model, forward: Forward) -> tuple[Any, Any] | None:
         def one_pass(kept: list[tf.Tensor]) -> tf.Tensor:
             units = [None if site is None else tf.where(kept[site])[:, 0] for *_, site in steps]
             x = tf.gather(by_unit, units[0])
-            for i, ((kernel, bias, activation, _), inputs, outputs) in enumerate(zip(steps, units, [*units[1:], None], strict=True)):
+            for i, ((kernel, bias, activation, _), inputs, outputs) in enumerate(
+                zip(steps, units, [*units[1:], None], strict=True)
+            ):
                 if inputs is not None:
                     kernel = tf.gather(kernel, inputs)
                 if outputs is not None:
@@ -77,4 +85,6 @@ def thinned(model: keras.Model, forward: Forward) -> tuple[Any, Any] | None:
         return tf.map_fn(one_pass, kept, fn_output_signature=tf.float32, parallel_iterations=1)
 
     hidden = tf.TensorSpec((None, *forward.sites[0].shape))
-    return graphs.trace(trunk, *forward.signature), graphs.trace(head, forward.signature[0], hidden, *forward.mask_signature)
+    return graphs.trace(trunk, *forward.signature), graphs.trace(
+        head, forward.signature[0], hidden, *forward.mask_signature
+    )

@@ -14,7 +14,9 @@ from nirvana.sampling import predict
 Rows = tuple[np.ndarray, np.ndarray]  # inputs and targets
 
 
-def _update(recipe: Recipe, step: tf.Tensor, weight: tf.Tensor, gradient: tf.Tensor, mean: tf.Tensor, square: tf.Tensor) -> tuple[tf.Tensor, ...]:
+def _update(
+    recipe: Recipe, step: tf.Tensor, weight: tf.Tensor, gradient: tf.Tensor, mean: tf.Tensor, square: tf.Tensor
+) -> tuple[tf.Tensor, ...]:
     """Keras' RMSprop and Adam as pure functions: on TensorFlow its own work only on variables, one trace per model."""
     if recipe.optimizer == "rmsprop":
         square = 0.9 * square + 0.1 * tf.square(gradient)
@@ -31,7 +33,9 @@ def _epoch(network: keras.Model, recipe: Recipe) -> Any:
             step, weights, means, squares, fixed = state
             with tf.GradientTape() as tape:
                 tape.watch(weights)
-                output, updated = network.stateless_call(weights, fixed, tf.gather(X, batches[i]), training=recipe.dropout_in_training)
+                output, updated = network.stateless_call(
+                    weights, fixed, tf.gather(X, batches[i]), training=recipe.dropout_in_training
+                )
                 target = tf.gather(y, batches[i])
                 if output.shape[-1] == 1:
                     loss = tf.square((output[:, 0] - target) / fixed[-2][0, 0])

@@ -19,6 +19,7 @@ BACKBONE = "timm/resnet18.a1_in1k"
 FEATURES = 512
 LONGEST_SIDE = 416
 SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+UNREADABLE = (OSError, SyntaxError, ValueError, Image.DecompressionBombError)
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
@@ -88,7 +89,7 @@ def image_features(content: bytes) -> np.ndarray:
     """One image at a time: on a CPU, batches save only a fifth, and would tie an image's cache entry to others."""
     try:
         image = pixels(content)
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+    except UNREADABLE:
         return np.full(FEATURES, np.nan, np.float32)
     return backbone()(image[None]).numpy()[0]
 
