@@ -72,9 +72,7 @@ def check_file(validator: Validator, path: Path, out: BinaryIO, sort: bool, say:
             flagged += int(verdicts.flagged.sum())
             for_drift.append(columns if not for_drift else columns[::10])
             urgency.append(verdicts.p_wrong.to_numpy() + verdicts.flagged + ~verdicts.reason.isin(["", "likely wrong"]))
-            shown = shown.reset_index(drop=True).rename(
-                columns=lambda name: f"input {name}" if name in verdicts else name
-            )  # noqa: B023
+            shown = shown.reset_index(drop=True).rename(columns={name: f"input {name}" for name in verdicts})
             table = pd.concat(
                 [shown, verdicts.round(6).assign(flagged=np.where(verdicts.flagged, "True", "False"))], axis=1
             )

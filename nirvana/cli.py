@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from nirvana.cases import BUILT_IN, CHOICES, Case, case_named, own_case
+from nirvana.environment import make_repeatable
 from nirvana.errors import InputError, MissingData
 from nirvana.profiles import PROFILES
-from nirvana.runner import NOTEBOOK_FOLDER, QUIET_AND_REPEATABLE, NotebookFailed, reproduce, say
+from nirvana.runner import NOTEBOOK_FOLDER, NotebookFailed, reproduce, say
 
 if TYPE_CHECKING:
     from nirvana.validator import Validator
@@ -206,8 +207,7 @@ def run_data(args: argparse.Namespace) -> None:
 
 
 def main(argv: list[str] | None = None) -> int:
-    for name, value in QUIET_AND_REPEATABLE.items():
-        os.environ.setdefault(name, value)
+    make_repeatable()
     warnings.formatwarning = lambda message, *_, **__: f"{message}\n"
     try:
         args = parser().parse_args(argv)

@@ -83,7 +83,8 @@ def rates(sites: list[Site], rate: float | None) -> np.ndarray:
     return np.array([getattr(site.layer, site.rate_name) if rate is None else rate for site in sites], np.float32)
 
 
-def draws(sites: list[Site], passes: int, seed: int) -> list[np.ndarray]:
+@functools.lru_cache(maxsize=4)
+def draws(shapes: tuple[tuple[int, ...], ...], passes: int, seed: int) -> list[tf.Tensor]:
     """Per site, (passes, *shape) uniform numbers. A unit is dropped where its number is below the rate."""
-    streams = np.random.default_rng(seed).spawn(len(sites))
-    return [rng.random((passes, *site.shape), np.float32) for rng, site in zip(streams, sites, strict=True)]
+    streams = np.random.default_rng(seed).spawn(len(shapes))
+    return [tf.constant(rng.random((passes, *shape), np.float32)) for rng, shape in zip(streams, shapes, strict=True)]

@@ -41,7 +41,7 @@ def clipped(noise: np.ndarray, epsilon: float) -> np.ndarray:
 @graphs.once_per_architecture
 def _doubt_graph(model: keras.Model, forward: Forward, dropout: bool) -> Any:
     masks = forward.mask_signature if dropout else ()
-    return graphs.trace(lambda weights, x, *masks: doubt(forward, weights, x[0], masks), *forward.signature, *masks)
+    return graphs.Graph(lambda weights, x, *masks: doubt(forward, weights, x[0], masks), *forward.signature, *masks)
 
 
 class Equation5(Problem):

@@ -1,6 +1,7 @@
 """Runs one notebook on one case. Make and the command line both start it as `python -m nirvana.execute JOB`."""
 
 import json
+import logging
 import os
 import sys
 import tempfile
@@ -11,6 +12,7 @@ from typing import Any
 import papermill
 
 from nirvana.cases import Case
+from nirvana.environment import make_repeatable
 from nirvana.errors import InputError, suggest
 from nirvana.publish.pages import notebook_page
 from nirvana.runner import NotebookFailed, say
@@ -74,6 +76,8 @@ def execute(job_file: Path) -> None:
 
 
 if __name__ == "__main__":
+    make_repeatable()
+    logging.getLogger("papermill").setLevel(logging.ERROR)  # importing Open3D opens a channel that nobody answers
     try:
         execute(Path(sys.argv[1]))
     except (InputError, NotebookFailed) as failure:

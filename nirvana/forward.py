@@ -40,9 +40,9 @@ class Forward:
             self.sites.append(site)
             positions.append(len(tf.compat.v1.get_default_graph().get_operations()))
 
-        raw = graphs.trace(lambda weights, x: self._output(weights, x, record), *self.signature)
-        self.ending, self.width = _source(raw.outputs[0]).type, raw.outputs[0].shape[-1]
-        operations = raw.graph.get_operations()
+        raw = graphs.Graph(lambda weights, x: self._output(weights, x, record), *self.signature)
+        self.ending, self.width = _source(raw.traced.outputs[0]).type, raw.traced.outputs[0].shape[-1]
+        operations = raw.traced.graph.get_operations()
         self.row_size, self.pass_size = _row_size(operations), _row_size(operations[min(positions, default=0) :])
 
         loss = getattr(model, "loss", None)
@@ -96,11 +96,11 @@ class Forward:
 
     @functools.cached_property
     def sampled(self) -> Any:
-        return graphs.trace(self.passes, *self.signature, *self.mask_signature)
+        return graphs.Graph(self.passes, *self.signature, *self.mask_signature)
 
     @functools.cached_property
     def plain(self) -> Any:
-        return graphs.trace(lambda weights, x: self.finish(self._output(weights, x, lambda _: None)), *self.signature)
+        return graphs.Graph(lambda weights, x: self.finish(self._output(weights, x, lambda _: None)), *self.signature)
 
     @functools.cached_property
     def last_hidden(self) -> Any:
@@ -112,7 +112,7 @@ class Forward:
                 tensor = tensor.op.inputs[0]
             return tf.cast(tensor.op.inputs[0] if tensor.op.inputs else output, tf.float32)
 
-        return graphs.trace(hidden, *self.signature)
+        return graphs.Graph(hidden, *self.signature)
 
     def chunk_rows(self, passes: int) -> int:
         return max(1, CHUNK_FLOATS // max(self.row_size, passes * self.pass_size))
@@ -125,7 +125,7 @@ class Forward:
         if not rates.any():
             advice = "Give a rate above 0, such as rate=0.1" if self.sites else "Add a Dropout layer"
             raise InputError(f"No dropout is active in this model, so every pass would agree. {advice}.")
-        return [tf.constant(uniform) for uniform in dropout.draws(self.sites, passes, seed)], tf.constant(rates)
+        return dropout.draws(tuple(site.shape for site in self.sites), passes, seed), tf.constant(rates)
 
     def rates(self, model: keras.Model, rate: float | None) -> np.ndarray:
         sites = self.sites

@@ -69,7 +69,7 @@ def _walk(model: keras.Model, forward: Forward, across: bool, dropout: bool) -> 
         return tf.while_loop(lambda i, *_: i <= steps, step, start, parallel_iterations=1)[2]
 
     extra = tf.TensorSpec([None], tf.int64), tf.TensorSpec([]), tf.TensorSpec([], tf.int32)
-    return graphs.trace(walk, *forward.signature, *extra, *(forward.mask_signature if dropout else ()))
+    return graphs.Graph(walk, *forward.signature, *extra, *(forward.mask_signature if dropout else ()))
 
 
 def walk(

@@ -30,19 +30,32 @@ def once_per_architecture(build: Callable[..., R]) -> Callable[..., R]:
     return shared
 
 
-def trace(function: Callable[..., Any], *signature: Any) -> Any:
-    with _TRACING:
-        return tf.function(function, autograph=False).get_concrete_function(*signature)
+class Graph:
+    """A function traced for one signature, which returns one tensor or a nest of them."""
+
+    def __init__(self, function: Callable[..., Any], *signature: Any) -> None:
+        with _TRACING:
+            self.traced = tf.function(function, autograph=False).get_concrete_function(*signature)
+
+    def __call__(self, *arguments: Any) -> Any:
+        # The public call matches the arguments against the signature, which takes longer than a small network does.
+        flat = [value if tf.is_tensor(value) else tf.constant(value) for value in tf.nest.flatten(arguments)]
+        return self.traced._call_flat(flat, self.traced.captured_inputs)
 
 
 def values(model: keras.Model) -> list[tf.Tensor]:
-    return [variable.value.read_value() for variable in model.variables]
+    """Handles to the model's variables, which a graph reads for itself."""
+    return [variable.value.handle for variable in model.variables]
 
 
 def specs(model: keras.Model) -> list[tf.TensorSpec]:
-    return [tf.TensorSpec(variable.shape, variable.dtype) for variable in model.variables]
+    return [tf.TensorSpec((), tf.resource) for _ in model.variables]
 
 
 def using(model: keras.Model, weights: list[tf.Tensor]) -> keras.StatelessScope:
     """A scope in which `model` computes with `weights`, and from which no update reaches it."""
-    return keras.StatelessScope(list(zip(model.variables, weights, strict=True)))
+    read = [
+        (variable, tf.ensure_shape(tf.raw_ops.ReadVariableOp(resource=handle, dtype=variable.dtype), variable.shape))
+        for variable, handle in zip(model.variables, weights, strict=True)
+    ]
+    return keras.StatelessScope(read)

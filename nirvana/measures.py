@@ -15,14 +15,14 @@ def _bits(probabilities: np.ndarray) -> np.ndarray:
 
 def measure(samples: np.ndarray) -> dict[str, np.ndarray]:
     """The columns of `quantify`."""
+    samples = np.ascontiguousarray(samples.transpose(0, 2, 1)).transpose(0, 2, 1)  # NumPy is slow on a short last axis
     mean = samples.mean(axis=0, dtype=np.float64)
     variance = np.square(samples - mean.astype(samples.dtype)).mean(axis=0).mean(axis=-1, dtype=np.float64)
     if samples.shape[-1] == 1:
         entropy = np.log2(2 * np.pi * np.e * np.maximum(variance, TINY)) / 2
         return {"prediction": mean[:, 0], "entropy": entropy, "variance": variance}
 
-    rows, classes = mean.shape
-    votes = np.bincount((samples.argmax(axis=-1) + classes * np.arange(rows)).ravel(), minlength=mean.size)
+    votes = (samples == samples.max(axis=-1, keepdims=True)).mean(axis=0)
     second, first = np.sort(mean, axis=-1)[:, -2:].T
     entropy = np.maximum(_bits(mean).sum(axis=-1), 0)
     return {
@@ -32,7 +32,7 @@ def measure(samples: np.ndarray) -> dict[str, np.ndarray]:
         "variance": variance,
         "mutual_information": np.maximum(entropy - _bits(samples).mean(axis=0).sum(axis=-1), 0),
         "margin": first - second,
-        "variation_ratio": 1 - votes.reshape(rows, classes).max(axis=-1) / len(samples),
+        "variation_ratio": 1 - votes.max(axis=-1),
     }
 
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import joblib
 from threadpoolctl import threadpool_limits
 
+from nirvana.environment import make_repeatable
 from nirvana.errors import InputError
 
 T = TypeVar("T")
@@ -25,6 +26,7 @@ def connect(address: str) -> Any:
         raise InputError(
             f"No Dask scheduler with a worker answers at {address}. Start one, or leave it out."
         ) from error
+    client.run(make_repeatable)
     return client
 
 

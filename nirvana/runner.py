@@ -22,8 +22,6 @@ from nirvana.storage import RUN, SUMMARY, write_text
 
 PACKAGE = Path(__file__).parent
 NOTEBOOK_FOLDER = PACKAGE / "notebooks" if (PACKAGE / "notebooks").is_dir() else PACKAGE.parent / "notebooks"
-# One thread per operation: our own jobs fill the cores, and sums then come out the same on any number of them.
-QUIET_AND_REPEATABLE = {"TF_NUM_INTRAOP_THREADS": "1", "TF_ENABLE_ONEDNN_OPTS": "0", "CUDA_VISIBLE_DEVICES": "-1"}
 AT_ONCE = min(2, os.cpu_count() or 1)  # notebooks; while one starts up or draws, the other computes
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import joblib
 import keras
@@ -18,7 +18,7 @@ from nirvana.measures import measure
 from nirvana.thinning import thinned
 
 R = TypeVar("R")
-Models = keras.Model | Sequence[keras.Model]
+Models: TypeAlias = keras.Model | Sequence[keras.Model]
 THINNING_PAYS_FROM = 128  # rows; below, one product for all passes beats one thin product per pass
 THINNED_CHUNK = 2048
 CORES = joblib.cpu_count()
@@ -34,6 +34,10 @@ def in_chunks(
     chunks = [list(chunk) for chunk in zip(*(np.array_split(array, pieces) for array in arrays), strict=True)]
     with ThreadPoolExecutor(cores) as pool:
         return list(pool.map(function, chunks))
+
+
+def joined(chunks: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
 
 
 def _run(graph: Any, model: keras.Model, arrays: list[np.ndarray], most: int) -> np.ndarray:
@@ -82,10 +86,9 @@ def _reduced(
 
     def two_stages(x: list[np.ndarray]) -> R:
         hidden = in_chunks(lambda part: fast[0](weights, part), x, forward.chunk_rows(1), cores=1)
-        return reduce(fast[1](weights, tf.concat(hidden, 0), *masks).numpy())
+        return reduce(fast[1](weights, tf.concat(hidden, 0), *masks).numpy().transpose(0, 2, 1))
 
-    # An even number of chunks keeps two cores busy, and does not make the result depend on the number of cores.
-    return in_chunks(two_stages, arrays, math.ceil(rows / (2 * math.ceil(rows / (2 * THINNED_CHUNK)))))
+    return in_chunks(two_stages, arrays, THINNED_CHUNK)
 
 
 def sample(
@@ -104,5 +107,4 @@ def uncertainty(
 ) -> pd.DataFrame:
     """`quantify(sample(...))`, chunk by chunk, so that the samples of all rows are never held at once."""
     chunks = _reduced(measure, model, X, passes, rate, seed, task)
-    columns = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
-    return pd.DataFrame(columns, index=X.index if isinstance(X, pd.DataFrame) else None, copy=False)
+    return pd.DataFrame(joined(chunks), index=X.index if isinstance(X, pd.DataFrame) else None, copy=False)

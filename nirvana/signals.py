@@ -11,10 +11,9 @@ from nirvana.errors import InputError
 from nirvana.forward import prepare
 from nirvana.measures import measure
 from nirvana.opinions import Opinions, doubt, in_sequence, with_history
-from nirvana.sampling import in_chunks, last_hidden, predict, sample
+from nirvana.sampling import THINNED_CHUNK, in_chunks, joined, last_hidden, predict, sample
 from nirvana.training import mean_loss
 
-CHUNK = 4096
 # Chunks and learners already run side by side, and the libraries' own threads would only fight them.
 _THREADS = ThreadpoolController()
 
@@ -94,7 +93,7 @@ class Signals:
                 sample(self.model, x, self.passes, self.rate, self.seed, self.task) if self.has_dropout else plain[None]
             )
             table = measure(samples) | {"prediction": answer}
-            opinions, distance = self.opinions.ask(z, *past or [None])
+            opinions, distance = self.opinions.ask(z, past[0] if past else None)
             own = doubt(
                 samples.mean(axis=0, dtype=float), answer, self.tolerance, np.sqrt(self.spread**2 + table["variance"])
             )
@@ -114,9 +113,6 @@ class Signals:
             )
 
         with _THREADS.limit(limits=1):
-            chunks = in_chunks(chunk, [X, plain, answer, Z, *([with_history(Z)] if history else [])], CHUNK)
-        table, signals, answers = (
-            pd.DataFrame({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
-            for parts in zip(*chunks, strict=True)
-        )
+            chunks = in_chunks(chunk, [X, plain, answer, Z, *([with_history(Z)] if history else [])], THINNED_CHUNK)
+        table, signals, answers = (pd.DataFrame(joined(parts)) for parts in zip(*chunks, strict=True))
         return Evidence(table, signals, answers, Z, history)

@@ -43,7 +43,10 @@ def _is_thinnable(tail: list[keras.Layer], forward: Forward) -> bool:
 
 @graphs.once_per_architecture
 def thinned(model: keras.Model, forward: Forward) -> tuple[Any, Any] | None:
-    """Two graphs, or None if the model does not qualify: up to the first dropout, and all passes from there on."""
+    """Two graphs, or None if the model does not qualify: up to the first dropout, and all passes from there on.
+
+    The second gives (passes, classes, rows).
+    """
     chain = _chain(model)
     cut = next((i for i, layer in enumerate(chain) if type(layer) is layers.Dropout), None)
     if cut is None or not _is_thinnable(chain[cut:], forward):
@@ -66,25 +69,29 @@ def thinned(model: keras.Model, forward: Forward) -> tuple[Any, Any] | None:
                     kernel = tf.convert_to_tensor(layer.kernel) / (1 - rates[site] if dropped else 1)
                     bias = tf.convert_to_tensor(layer.bias) if layer.use_bias else tf.zeros(layer.units)
                     steps.append((kernel, bias, layer.activation, site if dropped else None))
-        by_unit = tf.transpose(hidden)  # picking whole rows is a block copy; picking columns is not
+        by_unit = tf.transpose(hidden)  # (units, rows) throughout: picking whole rows of a matrix is a block copy
 
         def one_pass(kept: list[tf.Tensor]) -> tf.Tensor:
             units = [None if site is None else tf.where(kept[site])[:, 0] for *_, site in steps]
             x = tf.gather(by_unit, units[0])
-            for i, ((kernel, bias, activation, _), inputs, outputs) in enumerate(
-                zip(steps, units, [*units[1:], None], strict=True)
-            ):
-                if inputs is not None:
-                    kernel = tf.gather(kernel, inputs)
-                if outputs is not None:
-                    kernel, bias = tf.gather(kernel, outputs, axis=1), tf.gather(bias, outputs)
-                x = activation(tf.nn.bias_add(tf.matmul(x, kernel, transpose_a=i == 0), bias))
-            return forward.finish(x)
+            for i, (kernel, bias, activation, _) in enumerate(steps):
+                last = i + 1 == len(steps)
+                kernel = tf.transpose(kernel if units[i] is None else tf.gather(kernel, units[i]))
+                if not last and units[i + 1] is not None:
+                    kernel, bias = tf.gather(kernel, units[i + 1]), tf.gather(bias, units[i + 1])
+                x = kernel @ x + bias[:, None]
+                x = x if last else activation(x)
+            return x
 
         kept = [uniform >= rates[i] for i, uniform in enumerate(draws)]
-        return tf.map_fn(one_pass, kept, fn_output_signature=tf.float32, parallel_iterations=1)
+        scores = tf.map_fn(one_pass, kept, fn_output_signature=tf.float32, parallel_iterations=4)
+        if (activation := steps[-1][2]) is activations.softmax:  # far faster than TensorFlow's along a short last axis
+            powers = tf.exp(scores - tf.reduce_max(scores, axis=1, keepdims=True))
+            return powers / tf.reduce_sum(powers, axis=1, keepdims=True)
+        flat = forward.finish(activation(tf.reshape(tf.transpose(scores, (0, 2, 1)), (-1, forward.width))))
+        return tf.transpose(tf.reshape(flat, (tf.shape(scores)[0], -1, flat.shape[1])), (0, 2, 1))
 
     hidden = tf.TensorSpec((None, *forward.sites[0].shape))
-    return graphs.trace(trunk, *forward.signature), graphs.trace(
+    return graphs.Graph(trunk, *forward.signature), graphs.Graph(
         head, forward.signature[0], hidden, *forward.mask_signature
     )

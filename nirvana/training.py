@@ -50,7 +50,7 @@ def _epoch(network: keras.Model, recipe: Recipe) -> Any:
 
     state = tf.nest.map_structure(tf.TensorSpec.from_tensor, _fresh_state(network, np.random.default_rng(0)))
     data = tf.TensorSpec(network.input_shape), tf.TensorSpec([None]), tf.TensorSpec([None, None], tf.int64)
-    return graphs.trace(epoch, state, *data)
+    return graphs.Graph(epoch, state, *data)
 
 
 def _fresh_state(network: keras.Model, rng: np.random.Generator) -> list[Any]:
