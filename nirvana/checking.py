@@ -64,7 +64,8 @@ def check_file(validator: Validator, path: Path, out: BinaryIO, sort: bool, say:
 
     Lines wait in a temporary file, so that a mistake late in the input leaves no partial output.
     """
-    urgency, lengths, for_drift, mistakes, flagged = [], [], [], np.zeros(3, int), 0
+    for_drift: list[np.ndarray] = []
+    urgency, lengths, mistakes, flagged = [], [], np.zeros(3, int), 0
     with tempfile.TemporaryFile() as spool:
         for shown, X, problems in _chunks(validator, path):
             verdicts, columns = validator.judge(X, problems)

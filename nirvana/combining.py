@@ -11,7 +11,7 @@ PRIOR_ROWS = 10
 
 
 def pooled(signals: pd.DataFrame) -> np.ndarray:
-    """The log-odds of the opinions' mean. It needs no errors to learn from. The nearest neighbour is noisy, and counts half."""
+    """The log-odds of the opinions' mean, which needs no errors to learn from. The noisy neighbours count half."""
     weights = np.array([0 if name in LEVELS else 0.5 if name == "neighbours" else 1 for name in signals])
     return logit(np.clip(signals.to_numpy() @ weights / weights.sum(), 1e-9, 1 - 1e-9))
 
@@ -45,7 +45,7 @@ class Combiner:
 
 
 def platt(suspicion: np.ndarray, wrong: np.ndarray) -> np.ndarray:
-    """Slope and intercept of Platt's scaling. It keeps the order, and with few errors stays near the suspicion's own odds."""
+    """Platt's slope and intercept. They keep the order, and with few errors stay near the suspicion's own odds."""
     prior = PRIOR_ROWS / len(wrong)
     target = (wrong + prior * expit(suspicion)) / (1 + prior)
     terms = np.column_stack([suspicion, np.ones(len(wrong))])

@@ -173,7 +173,7 @@ def load(
     image_inputs: Callable[[list[Path]], np.ndarray] = images.embed,
     **table_options: Any,
 ) -> Data:
-    """`scenes` is the size of a simulated case. `classes` fixes their order, and `table_options` go to `read_labelled`."""
+    """`scenes` sizes a simulated case, `classes` fixes their order, and `table_options` go to `read_labelled`."""
     case.fetch()
     if case.bundled:
         return _bundled(case)

@@ -21,7 +21,7 @@ COLOURS = {
     "right": PALETTE[2],
     "wrong": PALETTE[3],
 }
-PRINTED = {"color": "black", "linestyle": ":", "linewidth": 1.2}
+PRINTED: dict[str, Any] = {"color": "black", "linestyle": ":", "linewidth": 1.2}
 sns.set_theme(
     "notebook",
     "whitegrid",

@@ -8,5 +8,6 @@ def make_repeatable() -> None:
 
     It has an effect only before TensorFlow is imported.
     """
-    for name, value in (("TF_NUM_INTRAOP_THREADS", "1"), ("TF_ENABLE_ONEDNN_OPTS", "0"), ("CUDA_VISIBLE_DEVICES", "-1")):
+    settings = {"TF_NUM_INTRAOP_THREADS": "1", "TF_ENABLE_ONEDNN_OPTS": "0", "CUDA_VISIBLE_DEVICES": "-1"}
+    for name, value in settings.items():
         os.environ.setdefault(name, value)

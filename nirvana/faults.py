@@ -4,7 +4,7 @@ import numpy as np
 
 
 def _refilled(clouds: np.ndarray, kept: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The kept points, repeated at random up to the full count, in scan order and centred again, as the reader would."""
+    """The kept points, repeated at random up to the full count, in scan order and centred again."""
     picks = np.sort(np.take_along_axis(kept, rng.integers(kept.shape[1], size=clouds.shape[:2]), axis=1), axis=1)
     points = np.take_along_axis(clouds, picks[..., None], axis=1)
     return points - points.mean(axis=1, keepdims=True)

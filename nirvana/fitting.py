@@ -1,4 +1,4 @@
-"""`nirvana fit`: from a user's files, and maybe their model, to a calibrated validator."""
+"""A calibrated validator: from a user's files and maybe their model, as in `nirvana fit`, or from a trial."""
 
 import functools
 from collections.abc import Callable
@@ -18,6 +18,7 @@ from nirvana.networks import RECIPES
 from nirvana.profiles import Profile
 from nirvana.sampling import predict
 from nirvana.scaling import Scaling
+from nirvana.trials import Trial
 from nirvana.validator import Validator
 
 
@@ -34,7 +35,7 @@ def _inputs(case: Case, data: datasets.Data, rows: np.ndarray, model: keras.Mode
 
 
 def _mismatch(output: np.ndarray, y: np.ndarray, classes: list[str]) -> str:
-    """A warning if a user's model does no better than always giving the same answer, or fits other class names better."""
+    """A warning if a user's model is no better than one fixed answer, or fits another order of classes better."""
     advice = "This is likely a mismatch: check --scale, --classes and the order of the columns."
     if not classes:
         return (
@@ -52,11 +53,12 @@ def _mismatch(output: np.ndarray, y: np.ndarray, classes: list[str]) -> str:
     accuracy, matched, chance = (
         hits / len(y) for hits in (counts.trace(), counts[outputs, labels].sum(), counts.sum(axis=0).max())
     )
+    right = f"The model is right on {accuracy:.0%} of rows"
     if matched > max(accuracy, chance) + 0.1:
         order = " ".join(f'"{classes[label]}"' for label in labels)
-        return f"The model is right on {accuracy:.0%} of rows. This is likely a mismatch: with --classes {order} it would be {matched:.0%}."
+        return f"{right}. This is likely a mismatch: with --classes {order} it would be {matched:.0%}."
     if accuracy < chance + 0.1 * (1 - chance):
-        return f"The model is right on {accuracy:.0%} of rows, and always giving the commonest class on {chance:.0%}. {advice}"
+        return f"{right}, and always giving the commonest class on {chance:.0%}. {advice}"
     return ""
 
 
@@ -126,3 +128,12 @@ def fit_validator(
     rows = {"train_X": X[known], "train_y": data.y[known], "calibration_X": fresh_X, "calibration_y": fresh.y}
     stored = {"settings": settings, "unseen": unseen, "columns": None, "inputs": inputs.to_dict()}
     return Validator.from_rows(model, stored, rows | ({} if fresh.groups is None else {"groups": fresh.groups}))
+
+
+def validator_for(trial: Trial, rate: float | None = None) -> Validator:
+    """The validator of a held-out trial's network, from its training and calibration rows."""
+    settings: dict[str, Any] = {"seed": trial.seed, "ordered": trial.ordered, "tolerance": trial.tolerance}
+    validator = Validator(trial.network, rate=rate, passes=trial.sizes.passes, **settings).fit(*trial.known.xy)
+    return validator.calibrate(
+        *trial.calibration.xy, None if trial.groups is None else trial.groups[trial.calibration.rows]
+    )

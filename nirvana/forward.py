@@ -12,7 +12,7 @@ from nirvana import dropout, graphs
 from nirvana.errors import InputError
 
 TASKS = ("classification", "regression")
-CHUNK_FLOATS = 2**20  # the largest activation of a chunk: small enough to stay in the processor's cache
+CHUNK_FLOATS = 2**18  # the largest activation of a chunk: small enough to stay in the processor's cache
 
 
 def _source(tensor: tf.Tensor) -> tf.Operation:

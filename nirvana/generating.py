@@ -22,8 +22,9 @@ def _gradient(model: keras.Model, X: np.ndarray, y: np.ndarray, epsilon: float, 
     return gradients.walk(prepare(model, X, "classification")[0], model, X, y, epsilon, seed, across=False)
 
 
-def _attack(model: keras.Model, X: np.ndarray, y: np.ndarray, epsilon: float, seed: int, **_: float) -> np.ndarray:
-    return gradients.walk(prepare(model, X, "classification")[0], model, X, y, epsilon, seed, across=True)
+def attack(model: keras.Model, X: np.ndarray, y: np.ndarray, epsilon: float, steps: int = 10, **_: float) -> np.ndarray:
+    """The noise that makes the answer most wrong, by projected gradient descent on the true class's margin."""
+    return gradients.walk(prepare(model, X, "classification")[0], model, X, y, epsilon, 0, across=True, steps=steps)
 
 
 def _nsga2(
@@ -35,7 +36,7 @@ def _nsga2(
 
 
 def _kde(model: keras.Model, X: np.ndarray, y: np.ndarray, epsilon: float, seed: int, **_: float) -> np.ndarray:
-    """Down the slope of a Gaussian kernel density of the other rows. The bandwidth is the usual gap between neighbours."""
+    """Down the slope of a Gaussian kernel density of the other rows. Its bandwidth is their usual spacing."""
     flat = X.reshape(len(X), -1).astype(float)
     kernels = np.unique(flat[np.random.default_rng(seed).permutation(len(X))[:KERNELS]], axis=0)
     if len(kernels) < 2:
@@ -61,7 +62,7 @@ METHODS: dict[str, Callable[..., np.ndarray]] = {
     "gradient": _gradient,
     "nsga2": _nsga2,
     "kde": _kde,
-    "attack": _attack,
+    "attack": attack,
     "random": _random,
 }
 
@@ -107,7 +108,7 @@ def generate(
         )
     if not epsilon or not len(X):
         return X.copy()
-    noise = METHODS[method](model, rows, y.astype(np.int64), epsilon, seed, alpha=alpha, beta=beta).astype(X.dtype)
+    noise = METHODS[method](model, rows, y.astype(np.int64), epsilon, seed=seed, alpha=alpha, beta=beta).astype(X.dtype)
     for shrink in 2.0 ** np.arange(-20, 1):  # rounding the sum can overshoot the budget
         over = lengths((X + noise).astype(float) - X) > epsilon * (1 - 1e-6)
         if not over.any():

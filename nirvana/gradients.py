@@ -22,7 +22,7 @@ def private_masks(forward: Forward, model: keras.Model, seed: int) -> tuple[Any,
 def doubt(
     forward: Forward, weights: list[tf.Tensor], x: tf.Tensor, masks: tuple[Any, ...]
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """The uncertainty and the mean softmax. Mean variance, or for a model without dropout 1 minus the top probability."""
+    """The uncertainty (mean variance, or without dropout 1 minus the top probability) and the mean softmax."""
     if not masks:
         mean = tf.nn.softmax(forward.logits(weights, [x]))
         return 1 - tf.reduce_max(mean, axis=1), mean

@@ -25,7 +25,7 @@ def image_inputs(files: list[Path], shape: tuple[int, ...] | None) -> np.ndarray
         except images.UNREADABLE:
             continue
         pixels[row] = np.asarray(
-            image.convert("L" if shape[2] == 1 else "RGB").resize(shape[1::-1], Image.Resampling.BILINEAR)
+            image.convert("L" if shape[2] == 1 else "RGB").resize((shape[1], shape[0]), Image.Resampling.BILINEAR)
         ).reshape(shape)
     return pixels
 

@@ -23,7 +23,7 @@ class Recipe:
 RECIPES = {
     "table": Recipe((100, DROP, 200, DROP, 100, DROP)),
     "images": Recipe((128, DROP, 64, DROP), learning_rate=0.001, batch=32),
-    "dense": Recipe((100, DROP, 200, DROP, 100), (), 0.09, True, "adam", 0.001, 64, 10),
+    "dense": Recipe((100, DROP, 200, DROP, 100), (), 0.09, True, "adam", 0.001, 128, 10),
     "PointNet": Recipe((64, DROP, 32, DROP), (32, 64), 0.09, True, "adam", 0.001, 32, 10),
 }
 

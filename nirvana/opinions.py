@@ -50,7 +50,7 @@ class Opinions:
     def __init__(self, features: np.ndarray, y: np.ndarray, classes: int, ordered: bool, seed: int) -> None:
         rng = np.random.default_rng(seed)
         self.classes = classes
-        self.scaling = Scaling.fit(features, "standard", indicators=np.isin(features, (0, 1)).all(axis=0))
+        self.scaling = Scaling.fit(features, "standard", indicators=np.isin(features, (0, 1)).min(axis=0))
         self.pca = None
         if features.shape[1] > MOST_FEATURES:
             self.pca = PCA(min(64, len(y)), random_state=seed).fit(self.scaling(features))

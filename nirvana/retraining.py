@@ -18,7 +18,7 @@ def retrain(
 
     An epoch has as many rows as the original training part, however many were added, so all sources and the control
     without one get the same number of steps. `keep_best` ends each round on its best epoch, by the stop rows. Without
-    `merge`, each round's rows replace those of the round before.
+    `merge`, a round trains on its source's rows alone.
     """
     network = trial.network_with(trial.network.get_weights())
     trainer = Trainer(network, trial.recipe, trial.seed)
@@ -26,7 +26,8 @@ def retrain(
     yield network
     for number in range(1, rounds + 1):
         if more is not None:
-            X, y = map(np.concatenate, zip((X, y) if merge else trial.train.xy, more(network, number), strict=True))
+            added = more(network, number)
+            X, y = map(np.concatenate, zip((X, y), added, strict=True)) if merge else added
         trainer.fit((X, y), epochs, trial.stop.xy if keep_best else None, epoch_rows=len(trial.train.y))
         yield network
 

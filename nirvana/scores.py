@@ -15,7 +15,7 @@ def is_wrong(prediction: np.ndarray, truth: np.ndarray, tolerance: float | None)
 
 
 def per_class(truth: np.ndarray, prediction: np.ndarray) -> dict[str, np.ndarray]:
-    """Precision, recall, F1 and counts by class code. scikit-learn's, without its checks: the grids call this 100,000 times."""
+    """Precision, recall, F1 and counts by class code. scikit-learn's input checks would take most of a grid's time."""
     size = max(truth.max(), prediction.max()) + 1
     hits, support, predicted = (
         np.bincount(codes, minlength=size) for codes in (truth[truth == prediction], truth, prediction)
@@ -127,7 +127,7 @@ def curves(wrong: np.ndarray, suspicion: np.ndarray, steps: int = 50) -> pd.Data
 
 
 def detection(wrong: np.ndarray, suspicion: np.ndarray) -> dict[str, float]:
-    """AUROC, the share of errors missed at 10% false alarms, and APFD: the area under errors found against rows inspected."""
+    """AUROC, the share of errors missed at 10% false alarms, and APFD, the area under the curve of errors found."""
     area, rate = auroc(wrong, suspicion), np.mean(wrong)
     missed = 1 - curves(wrong, suspicion, steps=10).caught[1]
     return {"auroc": area, "missed": missed, "apfd": (1 - rate) * area + rate / 2}

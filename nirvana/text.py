@@ -74,6 +74,10 @@ def number(value: float | None) -> str:
     )
 
 
+def span(mean: float | None, low: float | None, high: float | None) -> str:
+    return f"{number(mean)} ({number(low)} to {number(high)})" if number(low) else number(mean)
+
+
 def as_text(table: pd.DataFrame) -> pd.DataFrame:
     return table.rename(columns=str).map(lambda cell: number(cell) if isinstance(cell, float) else str(cell))
 

@@ -90,9 +90,6 @@ class Trial:
         both = Part(*map(np.concatenate, zip(self.train, self.stop, strict=True)))
         return both.take(np.unique(both.rows, return_index=True)[1])
 
-    def groups_of(self, part: Part) -> np.ndarray | None:
-        return None if self.groups is None else self.groups[part.rows]
-
     def network_with(self, weights: list[np.ndarray], recipe: Recipe | None = None) -> keras.Model:
         network = build(recipe or self.recipe, self.train.X.shape[1:], len(self.classes), seed=0)
         network.set_weights(weights)
@@ -112,7 +109,7 @@ class Trial:
         return measures.assign(truth=part.y, wrong=is_wrong(measures.prediction.to_numpy(), part.y, self.tolerance))
 
     def judge(self, part: Part, rate: float | None = None, network: keras.Model | None = None) -> pd.DataFrame:
-        """A part's predictions by Monte Carlo dropout, with their uncertainty, the truth, and whether they are wrong."""
+        """A part's predictions by Monte Carlo dropout, with their uncertainty and the columns of `mark`."""
         return self.mark(uncertainty(network or self.network, part.X, self.sizes.passes, rate, self.seed), part)
 
     def judge_plain(self, part: Part, network: keras.Model | None = None) -> pd.DataFrame:

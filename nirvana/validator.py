@@ -33,7 +33,7 @@ class Rule:
 
 
 class Validator:
-    """Lets at most `miss_rate` of the model's errors go unflagged, with that `confidence`. See `promise_` once calibrated.
+    """Lets at most `miss_rate` of the model's errors go unflagged, with that `confidence`. See `promise_`.
 
     It judges the model's ordinary answer, the one without dropout. `rate=None` takes the layers' own dropout rates, or
     0.1 if they are all 0. `ordered=True` says that rows come in time order. A regression is wrong when it is off by
@@ -109,7 +109,7 @@ class Validator:
     def _rule(self, signals: pd.DataFrame, wrong: np.ndarray, groups: np.ndarray | None, unseen: bool) -> Rule:
         """Half of the rows fit the combiner only if enough errors remain for the threshold.
 
-        Runs of errors in time or in a group are too little evidence to fit it on, so there the opinions are just pooled.
+        Runs of errors in time or in a group are too little evidence to fit it on, so there it only pools.
         """
         combiner, fresh = Combiner(), np.ones(len(wrong), bool)
         enough = max(ERRORS_TO_LEARN_FROM, 2 * errors_needed(self.miss_rate, self.confidence))
@@ -163,7 +163,10 @@ class Validator:
         names = (self.inputs_.names if self.inputs_ else self.columns_) or []
         named = list(dict.fromkeys(names[at] for at in moved if at < len(names) == columns.shape[1] - 1))
         where = f", most in {', '.join(named[:3])}" if named else ""
-        return f"These rows have drifted from the calibration rows{where}. The promise is void for them: calibrate on recent labelled rows."
+        return (
+            f"These rows have drifted from the calibration rows{where}. "
+            "The promise is void for them: calibrate on recent labelled rows."
+        )
 
     def report(self) -> str:
         """The promise, its price, and what each signal adds, in Markdown."""

@@ -18,18 +18,14 @@ from nirvana.cache import versions
 from nirvana.splits import HELD_OUT, PUBLISHED
 from nirvana.storage import RECORD
 from nirvana.study import Study
-from nirvana.text import as_text, number, to_csv, to_latex
+from nirvana.text import as_text, span, to_csv, to_latex
 
 
 def _readable(table: pd.DataFrame, across: str | None) -> pd.DataFrame:
     """Means with their intervals in one cell, and one column for each value of `across`."""
     if "mean" not in table:
         return table
-    spans = [
-        f" ({number(low)} to {number(high)})" if pd.notna(low) else ""
-        for low, high in zip(table.low, table.high, strict=True)
-    ]
-    table = table.assign(mean=table["mean"].map(number) + spans).drop(columns=["low", "high"])
+    table = table.assign(mean=list(map(span, table["mean"], table.low, table.high))).drop(columns=["low", "high"])
     if across is None:
         return table.rename(columns={"mean": "mean (95% interval)"})
     keys = [name for name in table if name not in (across, "mean", "published")]
@@ -154,11 +150,8 @@ class Report:
                 "reason": reason,
             },
         )
-        size = (
-            ""
-            if math.isnan(low)
-            else f" Held out, {claim.statistic}: {number(held_out.mean())} ({number(low)} to {number(high)}); the line is {claim.line}."
-        )
+        size = f" Held out, {claim.statistic}: {span(held_out.mean(), low, high)}; the line is {claim.line}."
+        size = "" if math.isnan(low) else size
         display(
             HTML(
                 f"<p><b>{html.escape(f'{key} {variant}'.strip())}. {claim.says}: "

@@ -10,7 +10,7 @@ import pandas as pd
 from nirvana.claims import CLAIMS, FAILS, HOLDS, UNTESTABLE
 from nirvana.publish.pages import render
 from nirvana.storage import RUN, SUMMARY, write_text
-from nirvana.text import number, to_csv, to_latex
+from nirvana.text import span, to_csv, to_latex
 
 OWN = "paper's data"
 RULE = (
@@ -34,10 +34,8 @@ def _claims(cases: list[dict[str, Any]]) -> list[dict[str, Any]]:
     groups = defaultdict(list)
     for case in cases:
         for row in case["claims"]:
-            span = number(row["held_out"]) + (
-                "" if row["low"] is None else f" ({number(row['low'])} to {number(row['high'])})"
-            )
-            groups[row["claim"], row["variant"]].append(row | {"case": case, "span": span})
+            shown = {"case": case, "span": span(row["held_out"], row["low"], row["high"])}
+            groups[row["claim"], row["variant"]].append(row | shown)
     ordered = sorted(groups, key=lambda key: list(CLAIMS).index(key[0]))
     return [
         {"key": " ".join(filter(None, key)), "says": groups[key][0]["says"], "cells": groups[key]} for key in ordered
@@ -85,11 +83,8 @@ def write_summary(out: Path, status: dict[str, Any], public: bool = False) -> No
     for case in cases:
         run, places = case["run"], ("",) if public else ("", "private/")
         when = "From this run" if case["name"] in status["ran"] else "From an earlier run"
-        case["provenance"] = (
-            f"{case['title']}, {run['rows']:,} rows. {when}: profile {run['profile']['name']}, seed {run['seed']}".lstrip(
-                ", "
-            )
-        )
+        what = ", ".join(filter(None, [case["title"], f"{run['rows']:,} rows"]))
+        case["provenance"] = f"{what}. {when}: profile {run['profile']['name']}, seed {run['seed']}"
         pages = ((name, f"{place}{name}.html") for name in case["notebooks"] for place in places)
         case["pages"] = {name: page for name, page in pages if (out / case["name"] / page).exists()}
         for item in case["items"]:
