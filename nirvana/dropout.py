@@ -47,13 +47,19 @@ def supplied(model: keras.Model, supply: Supplier) -> Iterator[None]:
     """
 
     def masked(layer: keras.Layer, x: tf.Tensor, rate_name: str = "rate") -> tf.Tensor:
-        noise = getattr(layer, "noise_shape", None) or (None,) * len(x.shape)
-        noise = (None,) * (len(x.shape) - len(noise)) + tuple(noise)
+        spatial = hasattr(layer, "_get_noise_shape")
+        noise = (None, *layer._get_noise_shape(x)[1:]) if spatial else getattr(layer, "noise_shape", None) or ()
+        noise = (None,) * (len(x.shape) - len(noise)) + tuple(None if tf.is_tensor(n) else n for n in noise)
         drawn = supply(Site(layer, rate_name, tuple(n or size for n, size in zip(noise, x.shape, strict=True))[1:]))
         return x if drawn is None else _drop(layer, x, *drawn)
 
-    def cell_mask(cell: keras.Layer, rate_name: str) -> Callable[[tf.Tensor], tf.Tensor]:
-        mask = functools.cache(lambda width: masked(cell, tf.ones((1, width)), rate_name))  # one for all time steps
+    def cell_mask(cell: keras.Layer, rate_name: str) -> Callable[[tf.Tensor], Any]:
+        @functools.cache  # the same for all time steps
+        def mask(width: int) -> Any:
+            gates = getattr(cell, "dropout_mask_count", None)
+            masks = [masked(cell, tf.ones((1, width)), rate_name) for _ in range(gates or 1)]
+            return masks if gates else masks[0]
+
         return lambda step: mask(step.shape[-1]) if getattr(cell, rate_name) > 0 else None
 
     def forced(call: Callable[..., Any], training: bool) -> Callable[..., Any]:

@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from nirvana.environment import make_repeatable
+
+make_repeatable()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 REAL_DATA = Path(os.environ.get("NIRVANA_DATA") or "data").resolve()
