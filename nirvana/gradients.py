@@ -43,11 +43,13 @@ def _walk(model: keras.Model, forward: Forward, across: bool, dropout: bool) -> 
     def walk(
         weights: list[tf.Tensor], x: list[tf.Tensor], y: tf.Tensor, epsilon: tf.Tensor, steps: tf.Tensor, *masks: Any
     ) -> tf.Tensor:
+        side = y if across else tf.argmax(forward.logits(weights, x), axis=1)
+
         def step(i: tf.Tensor, noise: tf.Tensor, best: tf.Tensor, highest: tf.Tensor) -> tuple[tf.Tensor, ...]:
             with tf.GradientTape() as tape:
                 tape.watch(noise)
                 logits = forward.logits(weights, [x[0] + noise])
-                true = tf.one_hot(y, logits.shape[1])
+                true = tf.one_hot(side, logits.shape[1])
                 margin = tf.reduce_sum(logits * true, axis=1) - tf.reduce_max(logits - 1e9 * true, axis=1)
             gradient = tape.gradient(margin, noise, unconnected_gradients="zero")
             merit = -margin if across else doubt(forward, weights, x[0] + noise, masks)[0]

@@ -1,6 +1,6 @@
 """The papers' networks, with the settings that each is trained with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import keras
 from keras import layers
@@ -18,13 +18,15 @@ class Recipe:
     learning_rate: float = 0.01
     batch: int = 256
     patience: int = 20
+    stop_on_errors: bool = False  # on few objects, the loss rises from the first epochs while accuracy still improves
 
 
+LIDAR = Recipe((), rate=0.09, dropout_in_training=True, optimizer="adam", learning_rate=0.001, patience=15)
 RECIPES = {
     "table": Recipe((100, DROP, 200, DROP, 100, DROP)),
     "images": Recipe((128, DROP, 64, DROP), learning_rate=0.001, batch=32),
-    "dense": Recipe((100, DROP, 200, DROP, 100), (), 0.09, True, "adam", 0.001, 128, 10),
-    "PointNet": Recipe((64, DROP, 32, DROP), (32, 64), 0.09, True, "adam", 0.001, 32, 10),
+    "dense": replace(LIDAR, widths=(100, DROP, 200, DROP, 100), batch=128, stop_on_errors=True),
+    "PointNet": replace(LIDAR, widths=(64, DROP, 32, DROP), per_point=(32, 64), batch=32, patience=10),
 }
 
 

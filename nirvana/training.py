@@ -82,6 +82,10 @@ class Trainer:
         for variable, value in zip(self.network.trainable_variables, state[1], strict=True):
             variable.value.assign(value)
 
+    def _loss(self, X: np.ndarray, y: np.ndarray) -> float:
+        output = predict(self.network, X)
+        return np.mean(output.argmax(axis=1) != y) if self.recipe.stop_on_errors else mean_loss(output, y)
+
     def fit(self, train: Rows, epochs: int, stop: Rows | None = None, epoch_rows: int | None = None) -> None:
         """With `stop` rows, end once their loss has not fallen for the recipe's patience, and keep the best epoch.
 
@@ -94,7 +98,7 @@ class Trainer:
         for number in range(epochs):
             batches = np.resize(self.rng.permutation(len(y)), (steps, batch))
             self._adopt(epoch(self.state, X, y, batches))
-            loss = -number if stop is None else mean_loss(predict(self.network, stop[0]), stop[1])
+            loss = -number if stop is None else self._loss(*stop)
             if loss < lowest:
                 best, lowest, best_epoch = self.state, loss, number
             elif number - best_epoch >= self.recipe.patience:
