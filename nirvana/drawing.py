@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 from scipy import ndimage
 
 from nirvana.claims import interval
@@ -118,6 +119,16 @@ def regions(axes: plt.Axes, suspicion: Callable[[pd.DataFrame], np.ndarray]) -> 
     return ndimage.label(flagged)[1]
 
 
+def log_scale(axes: plt.Axes, side: str) -> None:
+    """A logarithmic "x" or "y" axis. Its usual labels are mathematics, which is off so that users' text stays text."""
+    axes.set(**{f"{side}scale": "log"})
+    axis = getattr(axes, f"{side}axis")
+    low, high = axis.get_data_interval()
+    axis.set_major_locator(LogLocator(subs=(1, 2, 3, 5) if high < 30 * low else (1,)))
+    axis.set_major_formatter("{x:,g}")
+    axis.set_minor_formatter("")
+
+
 def mark_published(axes: plt.Axes, value: float, label: str = "paper", vertical: bool = False) -> None:
     """A dotted line at the value that the paper prints, if it prints one for this data."""
     if not np.isnan(value):
@@ -147,9 +158,7 @@ def layers(networks: dict[str, Any]) -> Figure:
 def clouds(objects: dict[str, np.ndarray], columns: int = 5) -> Figure:
     """Objects from the side, along their longest horizontal direction, in metres."""
     rows = -(-len(objects) // columns)
-    figure, panels = plt.subplots(
-        rows, min(columns, len(objects)), figsize=(9.5, 2.1 * rows + 0.3), squeeze=False, layout="constrained"
-    )
+    figure, panels = plt.subplots(rows, min(columns, len(objects)), figsize=(9.5, 2.1 * rows + 0.3), squeeze=False)
     for axes, (name, points) in zip(panels.flat, objects.items(), strict=False):
         direction = np.linalg.svd(points[:, :2], full_matrices=False)[2][0]
         axes.scatter(points[:, :2] @ (direction * np.sign(direction[0])), points[:, 2], s=4, linewidth=0)
@@ -158,6 +167,7 @@ def clouds(objects: dict[str, np.ndarray], columns: int = 5) -> Figure:
     for axes in panels.flat[len(objects) :]:
         axes.remove()
     panels[0, 0].set_ylabel("height (m)")
+    figure.tight_layout()
     return figure
 
 
