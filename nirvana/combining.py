@@ -31,17 +31,18 @@ class Combiner:
 
     def fit(self, signals: pd.DataFrame, wrong: np.ndarray) -> "Combiner":
         terms = self._terms(signals)
-        self.units = terms.std(axis=0) + 1e-6
+        self.units = np.maximum(terms.std(axis=0), 1e-3)
         self.units[0] /= 10  # the penalty then shrinks towards the pooled opinion, not towards nothing
-        self.regression = LogisticRegression(C=0.1, max_iter=1000, tol=1e-8, solver="newton-cholesky").fit(
-            terms / self.units, wrong
-        )
+        self.centre = terms.mean(axis=0)
+        regression = LogisticRegression(C=0.1, max_iter=1000, tol=1e-8, solver="newton-cholesky")
+        self.regression = regression.fit((terms - self.centre) / self.units, wrong)
         return self
 
     def __call__(self, signals: pd.DataFrame) -> np.ndarray:
         if self.regression is None:
             return pooled(signals)
-        return self._terms(signals) / self.units @ self.regression.coef_[0] + self.regression.intercept_[0]
+        terms = (self._terms(signals) - self.centre) / self.units
+        return terms @ self.regression.coef_[0] + self.regression.intercept_[0]
 
 
 def platt(suspicion: np.ndarray, wrong: np.ndarray) -> np.ndarray:
