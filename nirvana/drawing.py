@@ -139,13 +139,18 @@ def mark_published(axes: plt.Axes, value: float, label: str = "paper", vertical:
         axes.text(*at, f"{label}: {value:.2f} ", transform=transform, ha="right", va="top", size="small")
 
 
+def _steps(layer: Any) -> list[tuple[str, tuple[int, ...]]]:
+    per_point = [("Dense on each point", (*layer.input.shape[:2], width)) for width in getattr(layer, "widths", ())]
+    return [*per_point, ("Maximum over points" if per_point else type(layer).__name__, layer.output.shape)]
+
+
 def layers(networks: dict[str, Any]) -> Figure:
     """Each Keras network as a column of its layers."""
     figure, panels = plt.subplots(1, len(networks), figsize=(3.6 * len(networks), 3.6), squeeze=False)
     for axes, (name, network) in zip(panels[0], networks.items(), strict=True):
         steps = [
             ("Input", network.input_shape),
-            *((type(layer).__name__, layer.output.shape) for layer in network.layers),
+            *(step for layer in network.layers for step in _steps(layer)),
         ]
         for depth, (kind, shape) in enumerate(steps):
             box = {"boxstyle": "round", "color": PALETTE[1 if kind == "Dropout" else 0], "alpha": 0.25}

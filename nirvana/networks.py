@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 import keras
 from keras import layers
 
+from nirvana.pooling import PointFeatures
+
 DROP = 0  # in a list of widths: a Dropout layer
 
 
@@ -42,10 +44,10 @@ def build(recipe: Recipe, shape: tuple[int, ...], classes: int, seed: int) -> ke
             settings["kernel_initializer"] = keras.initializers.GlorotUniform(seed=100 * seed + len(stack))
         stack.append(kind(*args, name=f"{kind.__name__.lower()}_{len(stack)}", **settings))
 
-    for width in recipe.per_point:
-        add(layers.Dense, width, "relu")
-    if len(shape) > 1:
-        add(layers.GlobalMaxPooling1D if recipe.per_point else layers.Flatten)
+    if recipe.per_point:
+        add(PointFeatures, recipe.per_point, seed=100 * seed + 50)
+    elif len(shape) > 1:
+        add(layers.Flatten)
     for width in recipe.widths:
         if width == DROP:
             add(layers.Dropout, recipe.rate, seed=len(stack))

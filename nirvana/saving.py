@@ -9,6 +9,7 @@ from typing import Any
 import keras
 import numpy as np
 
+import nirvana.pooling  # noqa: F401 (registers the layer that our PointNets hold)
 from nirvana.errors import InputError
 from nirvana.storage import replacing
 

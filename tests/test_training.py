@@ -3,9 +3,11 @@ from dataclasses import replace
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from nirvana import training
 from nirvana.networks import RECIPES, build
+from nirvana.pooling import PointFeatures
 from nirvana.sampling import predict
 
 X = np.random.default_rng(0).normal(size=(600, 5)).astype(np.float32)
@@ -46,3 +48,19 @@ def test_a_regression_answers_in_the_targets_units():
     target = 400 + 50 * X[:, 0].astype(float)
     network = training.fit(RECIPES["table"], (X[:500], target[:500]), (X[500:], target[500:]), 0, epochs=60, seed=0)
     assert np.abs(predict(network, X)[:, 0] - target).mean() < 10
+
+
+def test_the_pooling_layer_has_the_values_and_gradients_of_plain_keras_layers():
+    rng = np.random.default_rng(0)
+    stack = [keras.layers.Dense(8, "relu"), keras.layers.Dense(16, "relu"), keras.layers.GlobalMaxPooling1D()]
+    plain, ours = (keras.Sequential([keras.Input((40, 3)), *each]) for each in (stack, [PointFeatures((8, 16))]))
+    weights = [rng.normal(size=weight.shape) for weight in plain.weights]
+    points, results = tf.constant(rng.normal(size=(5, 40, 3)), tf.float32), []
+    for model in (plain, ours):
+        model.set_weights(weights)
+        with tf.GradientTape() as tape:
+            tape.watch(points)
+            loss = tf.reduce_sum(tf.sin(model(points)))
+        results.append([loss, *tape.gradient(loss, [points, *model.weights])])
+    for expected, found in zip(*results, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-3)
