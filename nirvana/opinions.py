@@ -1,5 +1,6 @@
 """Second opinions: other models of the training rows, each of which says how likely the network's answer is wrong."""
 
+import functools
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -8,6 +9,7 @@ import pandas as pd
 from scipy.special import ndtr
 from sklearn import config_context, ensemble
 from sklearn.decomposition import PCA
+from threadpoolctl import ThreadpoolController
 
 from nirvana.scaling import Scaling
 
@@ -15,6 +17,10 @@ MOST_ROWS = 100_000  # that the trees learn from
 MOST_NEIGHBOURS = 20_000
 MOST_FEATURES = 256  # more are reduced to principal components
 HISTORY = " with history"
+
+# Chunks and learners already run side by side, and the libraries' own threads would only fight them.
+# OpenMP's limit holds for one thread, so each of ours sets it again.
+one_thread = functools.partial(ThreadpoolController().limit, limits=1)
 
 
 def in_sequence(Z: np.ndarray) -> bool:
@@ -61,7 +67,7 @@ class Opinions:
         jobs = [
             (name + view, learner, views[view]) for view in views for name, learner in _learners(classes, seed).items()
         ]
-        with ThreadPoolExecutor() as pool:
+        with ThreadPoolExecutor(initializer=lambda: one_thread(user_api="openmp")) as pool:
             self.learners = dict(pool.map(lambda job: (job[0], job[1].fit(job[2], y[rows])), jobs))
 
         rows = rows[:MOST_NEIGHBOURS]
@@ -102,7 +108,7 @@ class Opinions:
         """Every opinion by name, and each row's distance to the training rows."""
         neighbours, distance = self._nearest(Z)
         opinions = {"neighbours": neighbours}
-        with config_context(assume_finite=True, skip_parameter_validation=True):
+        with config_context(assume_finite=True, skip_parameter_validation=True), one_thread(user_api="openmp"):
             for name, learner in self.learners.items():
                 if (view := history if name.endswith(HISTORY) else Z) is None:
                     continue

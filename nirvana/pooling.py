@@ -45,9 +45,7 @@ class PointFeatures(keras.Layer):
 
     def call(self, points: tf.Tensor) -> tf.Tensor:
         *earlier, kernel, bias = map(tf.convert_to_tensor, self.weights)
-        return tf.nn.relu(
-            _pooled(points, kernel, *earlier) + bias
-        )  # monotone, so they can follow the maximum
+        return tf.nn.relu(_pooled(points, kernel, *earlier) + bias)  # monotone, so they can follow the maximum
 
     def compute_output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         return shape[0], self.widths[-1]

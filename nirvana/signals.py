@@ -5,17 +5,13 @@ from typing import NamedTuple
 import keras
 import numpy as np
 import pandas as pd
-from threadpoolctl import ThreadpoolController
 
 from nirvana.errors import InputError
 from nirvana.forward import prepare
 from nirvana.measures import measure
-from nirvana.opinions import Opinions, doubt, in_sequence, with_history
+from nirvana.opinions import Opinions, doubt, in_sequence, one_thread, with_history
 from nirvana.sampling import THINNED_CHUNK, in_chunks, joined, last_hidden, predict, sample
 from nirvana.training import mean_loss
-
-# Chunks and learners already run side by side, and the libraries' own threads would only fight them.
-_THREADS = ThreadpoolController()
 
 
 class Evidence(NamedTuple):
@@ -55,7 +51,7 @@ class Signals:
         y = self.targets(y, len(X))
         self.spread = 1.0 if self.classes else max(mean_loss(predict(model, X, self.task), y) ** 0.5, 1e-12)
         self.tolerance = None if self.classes else tolerance or self.spread
-        with _THREADS.limit(limits=1):
+        with one_thread():
             self.opinions = Opinions(self._features(X), y, self.classes, ordered, seed)
 
     def targets(self, y: np.ndarray, rows: int) -> np.ndarray:
@@ -112,7 +108,7 @@ class Signals:
                 {name: _answer(opinion) for name, opinion in opinions.items()},
             )
 
-        with _THREADS.limit(limits=1):
+        with one_thread():
             chunks = in_chunks(chunk, [X, plain, answer, Z, *([with_history(Z)] if history else [])], THINNED_CHUNK)
         table, signals, answers = (pd.DataFrame(joined(parts)) for parts in zip(*chunks, strict=True))
         return Evidence(table, signals, answers, Z, history)
