@@ -26,8 +26,8 @@ PROFILES = {
     profile.name: profile
     for profile in (
         Profile("smoke", 2, 2, 3, 10, 3, 2, 1, 2, 1, 2, 3, 12),
-        Profile("default", 5, 5, 12, 100, 100, 10, 10, 10, 3, 32, 30, 45),
-        Profile("paper", 20, 5, 50, 100, 500, 30, 10, 50, 3, 300, 30, 45),
+        Profile("default", 5, 5, 12, 100, 100, 10, 5, 10, 3, 32, 30, 45),
+        Profile("paper", 20, 5, 50, 100, 500, 30, 5, 50, 3, 300, 30, 45),
     )
 }
 
