@@ -61,7 +61,7 @@ def execute(job_file: Path) -> None:
     job, started = json.loads(job_file.read_text("utf-8")), time.monotonic()
     case, name = Case(**job["parameters"]["case"]), job_file.stem
     say(f"{case.name}: {name} started")
-    os.environ["NIRVANA_FINGERPRINT"] = job["fingerprint"]
+    os.environ["NIRVANA_FINGERPRINT"] = job["experiments"]
     executed = job_file.with_suffix(".ipynb")
     with replacing(job_file.with_suffix("")) as draft:
         try:

@@ -37,20 +37,24 @@ def _notebooks(case: Case) -> list[Path]:
     return sorted(NOTEBOOK_FOLDER.glob("lidar_*.ipynb" if case.kind == "points" else "rq*.ipynb"))
 
 
-def _fingerprint(notebook: Path, parameters: dict[str, Any], data: list[Any]) -> str:
-    """Changes with the notebook's cells, the modules that it uses, the parameters, the data and the libraries."""
+def _fingerprints(notebook: Path, parameters: dict[str, Any], data: list[Any]) -> dict[str, str]:
+    """That of the experiments changes with their code, parameters, data and libraries. The job's also changes with
+    prose and drawing, so that an edit to those repeats no experiment."""
     from nirvana.cache import code_digest, imports, versions
 
     cells = json.loads(notebook.read_text("utf-8"))["cells"]
     code = "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
-    code = re.sub(r"(?m)^\s*[%!].*$", "", code)
-    modules = imports(code) + [f"nirvana.{home}" for name, home in nirvana._HOMES.items() if f"nirvana.{name}" in code]
+    modules = imports(re.sub(r"(?m)^\s*[%!].*$", "", code))
+    modules += [f"nirvana.{home}" for name, home in nirvana._HOMES.items() if f"nirvana.{name}" in code]
+    computing = [name for name in modules if not name.startswith(("nirvana.drawing", "nirvana.publish"))]
+    experiments = code, code_digest(*computing), parameters, data, versions()
     fixed = [
         (PACKAGE / file).read_text("utf-8")
         for file in ("published.csv", "publish/templates/notebook.html", "publish/templates/base.html")
     ]
-    state = [cell["source"] for cell in cells], code_digest(*modules), fixed, parameters, data, versions()
-    return hashlib.sha256(repr(state).encode()).hexdigest()
+    job = experiments, [cell["source"] for cell in cells], code_digest(*modules), fixed
+    states = {"experiments": experiments, "fingerprint": job}
+    return {name: hashlib.sha256(repr(state).encode()).hexdigest() for name, state in states.items()}
 
 
 def _plan(case: Case, work: Path, parameters: dict[str, Any]) -> dict[Path, str]:
@@ -60,8 +64,9 @@ def _plan(case: Case, work: Path, parameters: dict[str, Any]) -> dict[Path, str]
     jobs, parameters = {}, parameters | {"case": vars(case)}
     for notebook in _notebooks(case):
         job = work / case.name / f"{notebook.stem}.job"
-        jobs[job] = _fingerprint(notebook, parameters, data)
-        text = json.dumps({"notebook": str(notebook), "parameters": parameters, "fingerprint": jobs[job]})
+        fingerprints = _fingerprints(notebook, parameters, data)
+        jobs[job] = fingerprints["fingerprint"]
+        text = json.dumps({"notebook": str(notebook), "parameters": parameters, **fingerprints})
         if not _holds(job, text):
             job.with_suffix(".done").unlink(missing_ok=True)
             write_text(job, text)
