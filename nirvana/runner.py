@@ -68,9 +68,8 @@ def _plan(case: Case, work: Path, parameters: dict[str, Any]) -> dict[Path, str]
         jobs[job] = fingerprints["fingerprint"]
         text = json.dumps({"notebook": str(notebook), "parameters": parameters, **fingerprints})
         if not _holds(job, text):
-            job.with_suffix(".done").unlink(missing_ok=True)
             write_text(job, text)
-        if not _holds(job.with_suffix(".done"), jobs[job]):  # left by a job that outlived a killed run
+        if not _holds(job.with_suffix(".done"), jobs[job]):
             job.with_suffix(".done").unlink(missing_ok=True)
     return jobs
 
