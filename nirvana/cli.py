@@ -214,7 +214,7 @@ def main(argv: list[str] | None = None) -> int:
         return args.run(args) or 0
     except BrokenPipeError:  # such as `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        return 141  # not 0, or a gate that was never reached would pass
     except (InputError, NotebookFailed, OSError) as error:
         say(f"nirvana: {' '.join(str(error).split())}")
         return 1

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from nirvana import datasets, splits, training
-from nirvana.cases import Case
+from nirvana.cases import CHOICES, Case
 from nirvana.errors import InputError
 from nirvana.inputs import Inputs, image_inputs
 from nirvana.networks import RECIPES
@@ -60,6 +60,22 @@ def _mismatch(output: np.ndarray, y: np.ndarray, classes: list[str]) -> str:
     if accuracy < chance + 0.1 * (1 - chance):
         return f"{right}, and always giving the commonest class on {chance:.0%}. {advice}"
     return ""
+
+
+def _better_scale(model: keras.Model, case: Case, data: datasets.Data, task: str) -> str:
+    """A warning if another scaling of its inputs suits a user's model far better."""
+    sample = data.take(np.random.default_rng(0).permutation(len(data.y))[:2000])
+    errors = {}
+    for scale in CHOICES["scale"]:
+        inputs = _inputs(replace(case, scale=scale), sample, np.arange(len(sample.y)), model)
+        output = predict(model, inputs.scaled(sample.X), task)
+        errors[scale] = (
+            np.mean(output.argmax(axis=1) != sample.y) + 0.05 if data.classes else training.mean_loss(output, sample.y)
+        )
+    best = min(errors, key=errors.__getitem__)
+    return f"This is likely a mismatch: the model errs far less with --scale {best}." * bool(
+        2 * errors[best] < errors[case.scale]
+    )
 
 
 def fit_validator(
@@ -119,8 +135,10 @@ def fit_validator(
         stop = X[split.stop], data.y[split.stop]
         say(f"Training the network on {len(known):,} rows.")
         model = training.fit(recipe, (X[train], data.y[train]), stop, len(data.classes), sizes.epochs, settings["seed"])
-    elif warning := _mismatch(predict(model, X, task), data.y, data.classes):
-        say(warning)
+    else:
+        for warning in _mismatch(predict(model, X, task), data.y, data.classes), _better_scale(model, case, data, task):
+            if warning:
+                say(warning)
     if not data.classes and tolerance is None:
         tolerance = training.mean_loss(predict(model, X[split.stop], task), data.y[split.stop]) ** 0.5
 

@@ -17,6 +17,7 @@ MOST_ROWS = 100_000  # that the trees learn from
 MOST_NEIGHBOURS = 20_000
 MOST_FEATURES = 256  # more are reduced to principal components
 HISTORY = " with history"
+GLITCH = 10  # standard deviations; a wilder value would linger in the moving averages for hundreds of rows
 
 # Chunks and learners already run side by side, and the libraries' own threads would only fight them.
 # OpenMP's limit holds for one thread, so each of ours sets it again.
@@ -25,14 +26,16 @@ one_thread = functools.partial(ThreadpoolController().limit, limits=1)
 
 def in_sequence(Z: np.ndarray) -> bool:
     """Whether rows lie clearly nearer to their predecessors than shuffled rows would (von Neumann's ratio)."""
-    return len(Z) >= 30 and np.square(np.diff(Z, axis=0)).mean() < 2 * Z.var(axis=0).mean() * (
-        1 - 1.5 / len(Z) ** 0.5 - 0.05
-    )
+    if len(Z) < 30:
+        return False
+    Z = np.clip(Z, *np.quantile(Z, [0.05, 0.95], axis=0))  # or one glitch would decide for the whole file
+    return np.square(np.diff(Z, axis=0)).mean() < 2 * Z.var(axis=0).mean() * (0.95 - 1.5 / len(Z) ** 0.5)
 
 
 def with_history(Z: np.ndarray) -> np.ndarray:
     """Each row beside the recent level of its inputs, and its distance from their longer-term level."""
-    recent, longer = (pd.DataFrame(Z).ewm(halflife=rows).mean().to_numpy(np.float32) for rows in (3, 20))
+    past = pd.DataFrame(np.clip(Z, -GLITCH, GLITCH))
+    recent, longer = (past.ewm(halflife=rows).mean().to_numpy(np.float32) for rows in (3, 20))
     return np.hstack([Z, recent, Z - longer])
 
 

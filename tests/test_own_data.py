@@ -166,7 +166,9 @@ def test_own_model_gets_a_promise_only_with_calibration_rows_and_a_mismatch_is_n
     assert "mismatch" not in err
     assert "90% confidence" in run(*common, "--scale", "standard", "--calibration", tmp_path / "unseen.csv")[1]
     assert "also training rows" in run(*common, "--calibration", tmp_path / "train.csv")[2]
-    assert "likely a mismatch: check --scale" in run(*common)[2]
+    unscaled = run(*common)[2]
+    assert "likely a mismatch: check --scale" in unscaled
+    assert "far less with --scale standard" in unscaled
     assert 'with --classes "fault" "ok"' in run(*common, "--scale", "standard", "--classes", "ok", "fault")[2]
 
 

@@ -13,6 +13,7 @@ import nirvana
 from nirvana import scores, training
 from nirvana.errors import InputError
 from nirvana.networks import RECIPES
+from nirvana.opinions import in_sequence, with_history
 
 RELEASED = Path(__file__).with_name("released")
 
@@ -170,3 +171,12 @@ def test_loading_refuses_code_damage_and_later_formats(tmp_path):
     (folder / "validator.json").write_text(json.dumps({"format": 2}))
     with pytest.raises(InputError, match="later release"):
         nirvana.load(folder)
+
+
+def test_one_glitch_in_a_log_neither_hides_its_order_nor_lingers():
+    log = np.sin(np.arange(400)[:, None] / [7, 19]).astype(np.float32)
+    glitched = log.copy()
+    glitched[100] = 1e6
+    assert in_sequence(glitched)
+    assert not in_sequence(np.random.default_rng(0).permutation(glitched))
+    np.testing.assert_allclose(with_history(glitched)[200:], with_history(log)[200:], atol=0.02)
