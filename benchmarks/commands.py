@@ -1,24 +1,27 @@
-"""The study through Make and the command line, on the cases that need no outside data."""
+"""The study at the default profile, through Make and the command line. Each step adds cases, which share no work."""
 
-import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from benchmarks.timing import command
+from nirvana.cases import BUILT_IN
+
+NIRVANA = Path(sys.executable).with_name("nirvana")
 
 
 def run(scratch: Path) -> Iterator[dict[str, Any]]:
-    nirvana = Path(sys.executable).with_name("nirvana")
-    make = "make", "reproduce", "CASES=satellite lidar-sim", f"OUT={scratch}/both"
-    yield {"work": "nirvana --help", **command(nirvana, "--help"), "target": "0.3 s"}
-    yield {"work": "make reproduce, satellite and lidar-sim", **command(*make), "target": "300 s"}
-    yield {"work": "the same again", **command(*make), "target": "1 s"}
-    for case, target in (("satellite", "120 s"), ("lidar-sim", "240 s")):
-        os.environ["NIRVANA_CACHE"] = f"{scratch}/{case}-cache"
-        yield {
-            "work": f"nirvana reproduce, {case}",
-            **command(nirvana, "reproduce", "--cases", case, "--out", scratch / case),
-            "target": target,
-        }
+    def make(*cases: str) -> dict[str, float]:
+        return command("make", "reproduce", f"CASES={' '.join(cases)}", f"OUT={scratch}/reports")
+
+    yield {"work": "nirvana --help", **command(NIRVANA, "--help")}
+    yield {
+        "work": "nirvana reproduce: satellite",
+        **command(NIRVANA, "reproduce", "--cases", "satellite", "--out", scratch / "reports"),
+    }
+    for step in (["lidar-sim"], ["robot", "swat", "jhipster", "kitti-road"], ["power-plant", "lidar-kitti"]):
+        if cases := [name for name in step if all(path.exists() for path in BUILT_IN[name].paths)]:
+            yield {"work": f"make reproduce: {', '.join(cases)}", **make(*cases)}
+    make("satellite", "lidar-sim")
+    yield {"work": "make reproduce again: satellite, lidar-sim", **make("satellite", "lidar-sim")}
