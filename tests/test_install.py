@@ -1,0 +1,56 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from generated import plant
+
+pytestmark = pytest.mark.install
+ROOT = Path(__file__).parent.parent
+
+
+def run(*words, cwd):
+    subprocess.run([str(word) for word in words], cwd=cwd, check=True)
+
+
+def test_a_wheel_and_a_git_url_work_outside_the_checkout(tmp_path):
+    run(sys.executable, "-m", "build", "--outdir", tmp_path, ROOT, cwd=tmp_path)
+    run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
+    pip, nirvana = tmp_path / "env/bin/pip", tmp_path / "env/bin/nirvana"
+    plant(600).to_csv(tmp_path / "plant.csv", index=False)
+    for number, source in enumerate([next(tmp_path.glob("*.whl")), f"git+{ROOT.as_uri()}"]):
+        run(pip, "install", "--quiet", source, cwd=tmp_path)
+        run(
+            nirvana,
+            "reproduce",
+            "--cases",
+            "lidar-sim",
+            "--profile",
+            "smoke",
+            "--out",
+            f"reports{number}",
+            cwd=tmp_path,
+        )
+        run(
+            nirvana,
+            "study",
+            "plant.csv",
+            "--label",
+            "state",
+            "--profile",
+            "smoke",
+            "--out",
+            f"study{number}",
+            cwd=tmp_path,
+        )
+        run(nirvana, "notebooks", f"notebooks{number}", cwd=tmp_path)
+        assert len(list(tmp_path.glob(f"*{number}/index.html"))) == 2
+        assert len(list(tmp_path.glob(f"notebooks{number}/*.ipynb"))) == 7
+        run(pip, "uninstall", "--quiet", "--yes", "nirvana-workbook", cwd=tmp_path)
+
+
+def test_a_fresh_clone_builds_its_environment_without_conda(tmp_path):
+    run("git", "clone", "--quiet", ROOT, "clone", cwd=tmp_path)
+    run("make", "reproduce", "CONDA=", "CASES=lidar-sim", "PROFILE=smoke", "OUT=out", cwd=tmp_path / "clone")
+    assert (tmp_path / "clone/.venv/pyvenv.cfg").exists()
+    assert (tmp_path / "clone/out/index.html").exists()
