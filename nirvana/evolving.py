@@ -26,11 +26,15 @@ class Front(NamedTuple):
     still_right: np.ndarray
 
     def pick(self, alpha: float, beta: float) -> np.ndarray:
-        """The noise that minimises Eq 5. Raw 1/U spans many orders of magnitude and would drown the other terms, so its
-        logarithm is scaled to [0, 1] over the front, like the share of the budget and the indicator."""
+        """The noise that minimises Eq 5, with its terms brought to one scale.
+
+        Raw 1/U spans many orders of magnitude, so its logarithm is scaled to [0, 1] over the front. That falls about
+        linearly with the noise, so a linear price on noise would pick all or nothing. With half the squared share of
+        the budget as the price, alpha is about the share that is spent.
+        """
         certainty = -np.log(self.uncertainty)
         certainty = (certainty - certainty.min()) / (np.ptp(certainty) or 1)
-        return self.noise[np.argmin(alpha * certainty + self.spent + beta * self.still_right)]
+        return self.noise[np.argmin(alpha * certainty + self.spent**2 / 2 + beta * self.still_right)]
 
 
 def clipped(noise: np.ndarray, epsilon: float) -> np.ndarray:
