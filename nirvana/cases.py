@@ -10,7 +10,7 @@ from typing import Any
 from nirvana.errors import InputError, MissingData, suggest
 from nirvana.storage import data_folder
 
-CHOICES = {
+CHOICES: dict[str, tuple[Any, ...]] = {
     "kind": ("table", "images", "points"),
     "split": ("auto", "time", "random"),
     "scale": ("none", "minmax", "standard"),

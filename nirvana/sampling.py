@@ -20,7 +20,7 @@ from nirvana.thinning import thinned
 R = TypeVar("R")
 Models: TypeAlias = keras.Model | Sequence[keras.Model]
 THINNING_PAYS_FROM = 128  # rows; below, one product for all passes beats one thin product per pass
-THINNED_CHUNK = 2048
+THINNED_CHUNK = 2000  # not 2,048: at a power of two, rows collide in the cache and the products take twice as long
 CORES = joblib.cpu_count()
 
 

@@ -84,6 +84,7 @@ def thinned(model: keras.Model, forward: Forward) -> tuple[Any, Any] | None:
             return x
 
         kept = [uniform >= rates[i] for i, uniform in enumerate(draws)]
+        kept[0] &= tf.reduce_any(hidden != 0, axis=0)  # training leaves many ReLUs silent, and zeros add nothing
         scores = tf.map_fn(one_pass, kept, fn_output_signature=tf.float32, parallel_iterations=4)
         if (activation := steps[-1][2]) is activations.softmax:  # far faster than TensorFlow's along a short last axis
             powers = tf.exp(scores - tf.reduce_max(scores, axis=1, keepdims=True))
