@@ -43,12 +43,12 @@ CLAIMS = {
     "RQ2a": Claim("The SVM finds errors well", "its macro F1", above=0.92),
     "RQ2b": Claim("The SVM beats a threshold", "its TPR minus the entropy threshold's, at equal FPR"),
     "RQ2c": Claim("RBF is the best kernel", "its F1 minus the better of linear and polynomial"),
-    "RQ3": Claim("Eq 4 picks a good rate", "error-detection AUROC at its rate, minus the median over rates"),
+    "RQ3": Claim("Eq 4 picks a good dropout rate", "error-detection AUROC at its rate, minus the median over rates"),
     "RQ4a": Claim("Retraining on uncertain inputs helps", "accuracy, minus training on with no new rows"),
     "RQ4b": Claim("Uncertainty is why retraining helps", "accuracy, minus random picks"),
     "L1": Claim("Adversarial retraining raises accuracy", "balanced accuracy, minus equal training with no noise"),
-    "L2": Claim("It makes the network more robust", "balanced accuracy under a fresh attack, minus that with no noise"),
-    "L3": Claim("It lowers uncertainty", "mean variance, minus that of equal training with no noise", -math.inf, 0),
+    "L2": Claim("Adversarial retraining adds robustness", "balanced accuracy under attack, minus that with no noise"),
+    "L3": Claim("Adversarial retraining lowers uncertainty", "mean variance, minus that with no noise", -math.inf, 0),
     "L4": Claim("alpha = beta = 0.6 is best", "its accuracy minus the mean of the other 15 settings"),
 }
 

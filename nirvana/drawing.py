@@ -133,10 +133,13 @@ def mark_published(axes: plt.Axes, value: float, label: str = "paper", vertical:
     """A dotted line at the value that the paper prints, if it prints one for this data."""
     if not np.isnan(value):
         (axes.axvline if vertical else axes.axhline)(value, **PRINTED)
+        if vertical and axes.yaxis_inverted():  # a row of its own, above the first category
+            axes.set_ylim(top=-0.5 - 0.1 * axes.get_ylim()[0])
         at, transform = (
             ((value, 0.98), axes.get_xaxis_transform()) if vertical else ((0.99, value), axes.get_yaxis_transform())
         )
-        axes.text(*at, f"{label}: {value:.2f} ", transform=transform, ha="right", va="top", size="small")
+        backing = {"color": "white", "alpha": 0.7, "pad": 0}
+        axes.text(*at, f"{label}: {value:.2f} ", transform=transform, ha="right", va="top", size="small", bbox=backing)
 
 
 def _steps(layer: Any) -> list[tuple[str, tuple[int, ...]]]:

@@ -77,10 +77,14 @@ class Report:
     def figure(self, name: str, drawn: Any, caption: str, private: bool = False) -> None:
         """`drawn` is a figure or a seaborn grid. `private` marks whatever shows raw rows, frames or points."""
         figure = drawn.figure
+        figure.set_dpi(110)  # text is measured at the resolution that it is drawn at, or a long heading is cut off
         box = figure.get_tightbbox().transformed(figure.dpi_scale_trans).transformed(figure.transFigure.inverted())
         figure.text(box.x0, box.y1 + 0.01, self.case.heading, va="bottom", weight="bold", color="0.3")
         frame, files = figure.get_tightbbox().padded(0.1), {}
-        for suffix, settings in (("png", {"dpi": 110}), ("pdf", {"dpi": 200, "metadata": {"CreationDate": None}})):
+        for suffix, settings in (
+            ("png", {"dpi": figure.dpi}),
+            ("pdf", {"dpi": 200, "metadata": {"CreationDate": None}}),
+        ):
             figure.savefig(buffer := io.BytesIO(), format=suffix, bbox_inches=frame, **settings)
             files[suffix] = buffer.getvalue()
         plt.close(figure)

@@ -61,15 +61,23 @@ def scorecard(cases: list[dict[str, Any]]) -> pd.DataFrame:
 
 
 def headlines(cases: list[dict[str, Any]]) -> list[str]:
-    """The claims, sorted by what most cases say of them."""
-    kinds: dict[str, list[str]] = {"Holds on most cases": [], "Fails on most cases": [], "Not settled": []}
+    """The claims in words, sorted by which verdicts they got. Each count is of the cases that could test the claim."""
+    kinds = {
+        (HOLDS,): "Holds on some cases, and fails on none",
+        (FAILS,): "Fails on some cases, and holds on none",
+        (HOLDS, FAILS): "Holds on some cases, and fails on others",
+        (): "Inconclusive on every case",
+    }
+    verdicts: dict[str, dict[str, Counter]] = defaultdict(dict)
     for group in _claims(cases):
-        counts = Counter(cell["verdict"] for cell in group["cells"] if cell["verdict"] != UNTESTABLE)
-        if total := counts.total():
-            kind = 0 if 2 * counts[HOLDS] > total else 1 if 2 * counts[FAILS] > total else 2
-            tally = f", {counts[(HOLDS, FAILS)[kind]]} of {total}" if kind < 2 and total > 1 else ""
-            list(kinds.values())[kind].append(group["key"] if kind == 2 else f"{group['says']} ({group['key']}{tally})")
-    sentences = [f"{kind}: {'; '.join(found)}." for kind, found in kinds.items() if found]
+        if counts := Counter(cell["verdict"] for cell in group["cells"] if cell["verdict"] != UNTESTABLE):
+            verdicts[group["says"]][group["cells"][0]["variant"]] = counts
+    found = defaultdict(list)
+    for says, variants in verdicts.items():
+        kind = tuple(verdict for verdict in (HOLDS, FAILS) if any(counts[verdict] for counts in variants.values()))
+        tallies = (f"{name} {counts[kind[0]]} of {counts.total()}".strip() for name, counts in variants.items())
+        found[kind].append(f"{says} ({', '.join(tallies)})" if kind else says)
+    sentences = [f"{words}: {'; '.join(found[kind])}." for kind, words in kinds.items() if kind in found]
     if smoke := [case["name"] for case in cases if case["run"]["profile"]["name"] == "smoke"]:
         sentences.insert(
             0, f"The smoke profile only tries the machinery. Do not read anything into: {', '.join(smoke)}."
