@@ -59,6 +59,7 @@ def test_a_copied_notebook_runs_in_jupyterlab_with_a_changed_parameter(page, tmp
         f"--port={port}",
         "--IdentityProvider.token=test",
         "--LabApp.news_url=",
+        "--expose-app-in-browser",
         f"--LabApp.workspaces_dir={tmp_path}/lab",
     ]
     lab = subprocess.Popen([sys.executable, "-m", "jupyterlab", *options, tmp_path / "mine"], stderr=subprocess.DEVNULL)
@@ -74,8 +75,7 @@ def test_a_copied_notebook_runs_in_jupyterlab_with_a_changed_parameter(page, tmp
         expect(parameters).to_contain_text("satellite", timeout=60_000)
         expect(page.get_by_text("| Idle")).to_be_visible(timeout=60_000)
         parameters.fill(parameters.inner_text().replace('"default"', '"smoke"').replace('"satellite"', '"power-plant"'))
-        page.get_by_role("menuitem", name="Run", exact=True).click()
-        page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
+        page.evaluate("void jupyterapp.commands.execute('runmenu:run-all')")  # the menu's Run All Cells
         expect(page.get_by_text("RQ1 by variance.")).to_be_visible(timeout=120_000)
         assert page.locator(".jp-OutputArea img").count() == 2
         assert "red soil" not in page.content()
