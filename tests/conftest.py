@@ -25,7 +25,7 @@ def real():
     """real("skab") is that folder under NIRVANA_DATA. The test is skipped without it."""
 
     def folder(name):
-        if not (REAL_DATA / name).exists():
+        if all(path.suffix == ".md" for path in (REAL_DATA / name).glob("*")):  # absent, or only a note on its source
             pytest.skip(f"needs {name} under NIRVANA_DATA")
         return REAL_DATA / name
 
