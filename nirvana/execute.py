@@ -34,7 +34,7 @@ def run_notebook(notebook: Path, executed: Path, parameters: dict[str, Any]) -> 
             "-f",
             "{connection_file}",
             "--HistoryManager.enabled=False",
-            "--log-level=ERROR",
+            "--log-level=CRITICAL",  # or a busy kernel logs its own orderly shutdown as an error
         ]
         write_text(
             Path(jupyter, "kernels/nirvana/kernel.json"),
