@@ -9,7 +9,7 @@ import joblib
 import keras
 import numpy as np
 import pandas as pd
-import tensorflow as tf
+from threadpoolctl import ThreadpoolController
 
 from nirvana import graphs
 from nirvana.errors import InputError
@@ -20,8 +20,10 @@ from nirvana.thinning import thinned
 R = TypeVar("R")
 Models: TypeAlias = keras.Model | Sequence[keras.Model]
 THINNING_PAYS_FROM = 128  # rows; below, one product for all passes beats one thin product per pass
+SHARING_PAYS_FROM = 400  # rows; below, a second core costs more than it gains
 THINNED_CHUNK = 2000  # not 2,048: at a power of two, rows collide in the cache and the products take twice as long
 CORES = joblib.cpu_count()
+THREADS = ThreadpoolController()
 
 
 def in_chunks(
@@ -40,9 +42,9 @@ def joined(chunks: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
     return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
 
 
-def _run(graph: Any, model: keras.Model, arrays: list[np.ndarray], most: int) -> np.ndarray:
+def _run(graph: Any, model: keras.Model, arrays: list[np.ndarray], most: int, cores: int = CORES) -> np.ndarray:
     weights = graphs.values(model)
-    return np.concatenate(in_chunks(lambda x: graph(weights, x).numpy(), arrays, most))
+    return np.concatenate(in_chunks(lambda x: graph(weights, x).numpy(), arrays, most, cores))
 
 
 def predict(model: keras.Model, X: Any, task: str | None = None) -> np.ndarray:
@@ -84,11 +86,14 @@ def _reduced(
         sampled = forward.sampled
         return in_chunks(lambda x: reduce(sampled(weights, x, *masks).numpy()), arrays, forward.chunk_rows(passes))
 
-    def two_stages(x: list[np.ndarray]) -> R:
-        hidden = in_chunks(lambda part: fast[0](weights, part), x, forward.chunk_rows(1), cores=1)
-        return reduce(fast[1](weights, tf.concat(hidden, 0), *masks).numpy().transpose(0, 2, 1))
+    head, most = fast.head(weights, *masks), int(np.clip(math.ceil(rows / 2), SHARING_PAYS_FROM, THINNED_CHUNK))
+    cores = CORES if rows <= most else 1  # for the trunk, unless the chunks already share the cores
 
-    return in_chunks(two_stages, arrays, THINNED_CHUNK)
+    def two_stages(x: list[np.ndarray]) -> R:
+        return reduce(head(_run(fast.trunk, model, x, forward.chunk_rows(1), cores)))
+
+    with THREADS.limit(limits=1, user_api="blas"):
+        return in_chunks(two_stages, arrays, most)
 
 
 def sample(

@@ -1,9 +1,12 @@
 """The fast path for a model that ends in Dense and Dropout layers: dropped units are left out of the products."""
 
+import functools
 import itertools
-from typing import Any
+from collections.abc import Callable
+from typing import NamedTuple
 
 import keras
+import numpy as np
 import tensorflow as tf
 from keras import activations, layers
 
@@ -13,6 +16,16 @@ from nirvana.forward import Forward
 ELEMENTWISE = {
     getattr(activations, name) for name in ("linear", "relu", "tanh", "sigmoid", "elu", "selu", "gelu", "silu")
 }
+EXACT_BELOW = 500  # a difference of larger float32 numbers loses its fourth decimal
+Activation = Callable[[tf.Tensor], tf.Tensor]
+
+
+class Step(NamedTuple):
+    """A Dense layer, with one more input and one more output that are always 1, so that its product adds the bias."""
+
+    kernel: np.ndarray  # (outputs, inputs)
+    kept: np.ndarray  # (passes, inputs)
+    activation: Activation
 
 
 def _chain(model: keras.Model) -> list[keras.Layer]:
@@ -41,58 +54,95 @@ def _is_thinnable(tail: list[keras.Layer], forward: Forward) -> bool:
     return own_sites and flat and all(map(simple, tail, [*tail[1:], None]))
 
 
-@graphs.once_per_architecture
-def thinned(model: keras.Model, forward: Forward) -> tuple[Any, Any] | None:
-    """Two graphs, or None if the model does not qualify: up to the first dropout, and all passes from there on.
+def _activate(activation: Activation, x: np.ndarray) -> np.ndarray:
+    if activation is activations.relu:
+        return np.maximum(x, np.zeros(x.shape[1], x.dtype), out=x)  # NumPy is slower with a plain 0
+    x[:-1] = activation(tf.constant(x[:-1]))
+    return x
 
-    The second gives (passes, classes, rows).
+
+def _scores(hidden: np.ndarray, steps: list[Step]) -> np.ndarray:
+    """What enters the last activation: (passes, outputs, rows).
+
+    Arrays are (units, rows), where picking units is a block copy. This is NumPy because TensorFlow by default spreads
+    each small product over all cores, which costs more than it gains.
     """
+    (kernel, kept, _), *later = steps
+    hidden = np.vstack([hidden.T, np.ones(len(hidden), hidden.dtype)])
+    firing = hidden.any(axis=1)  # training leaves many ReLUs silent, and zeros add nothing
+    hidden, kernel, kept = np.ascontiguousarray(hidden[firing]), kernel[:, firing], kept[:, firing]
+    # Every pass starts from the same rows. If few units are dropped, taking their share off the whole is less work.
+    whole = kernel @ hidden
+    subtract = kept.mean() > 2 / 3 and np.abs(whole).max() < EXACT_BELOW
+    picks = [*(step.kept for step in later), np.ones((len(kept), len(steps[-1].kernel)), bool)]
+    scores = np.empty((len(kept), len(steps[-1].kernel), hidden.shape[1]), hidden.dtype)
+    for number, (first, units, *rest) in enumerate(zip(kept, *picks, strict=True)):
+        if subtract:
+            x = whole[units]
+            x -= kernel[:, ~first][units] @ hidden[~first]
+        else:
+            x = kernel[units][:, first] @ hidden[first]
+        for before, step, outputs in zip(steps, later, rest, strict=False):
+            x = step.kernel[outputs].compress(step.kept[number], axis=1) @ _activate(before.activation, x)
+        scores[number] = x
+    return scores[:, :-1]
+
+
+class Thinned:
+    """One architecture, cut at its first dropout into a `trunk` that runs once, and a head that runs once a pass."""
+
+    def __init__(self, model: keras.Model, forward: Forward, front: list[keras.Layer], tail: list[keras.Layer]) -> None:
+        self.dense = [layer for layer in tail if type(layer) is layers.Dense]
+        numbers = itertools.count()
+        self.sites = [  # of the dropout before each Dense layer
+            next(numbers) if type(before) is layers.Dropout else None
+            for before, layer in itertools.pairwise(tail)
+            if type(layer) is layers.Dense
+        ]
+
+        def trunk(weights: list[tf.Tensor], x: list[tf.Tensor]) -> tf.Tensor:
+            with graphs.using(model, weights):
+                return functools.reduce(lambda hidden, layer: layer(hidden), front, x[0])
+
+        def kernels(weights: list[tf.Tensor], rates: tf.Tensor) -> list[tf.Tensor]:
+            found = []
+            with graphs.using(model, weights):
+                for layer, site in zip(self.dense, self.sites, strict=True):
+                    kernel = tf.convert_to_tensor(layer.kernel) / (1 if site is None else 1 - rates[site])
+                    bias = tf.convert_to_tensor(layer.bias) if layer.use_bias else tf.zeros(layer.units)
+                    constant = tf.one_hot([kernel.shape[0]], kernel.shape[0] + 1)
+                    found.append(tf.concat([tf.transpose(tf.concat([kernel, bias[None]], 0)), constant], 0))
+            return found
+
+        def ending(scores: tf.Tensor) -> tf.Tensor:
+            if (activation := tail[-1].activation) is activations.softmax:  # TensorFlow's is slow on a short last axis
+                powers = tf.exp(scores - tf.reduce_max(scores, axis=1, keepdims=True))
+                return powers / tf.reduce_sum(powers, axis=1, keepdims=True)
+            flat = forward.finish(activation(tf.reshape(tf.transpose(scores, (0, 2, 1)), (-1, forward.width))))
+            return tf.transpose(tf.reshape(flat, (tf.shape(scores)[0], -1, flat.shape[1])), (0, 2, 1))
+
+        self.trunk = graphs.Graph(trunk, *forward.signature)
+        self.kernels = graphs.Graph(kernels, forward.signature[0], forward.mask_signature[1])
+        self.ending = graphs.Graph(ending, tf.TensorSpec((None, forward.width, None)))
+
+    def head(
+        self, weights: list[tf.Tensor], draws: list[tf.Tensor], rates: tf.Tensor
+    ) -> Callable[[np.ndarray], np.ndarray]:
+        """From the trunk's output to its samples, (passes, rows, classes)."""
+        steps = []
+        for layer, site, kernel in zip(self.dense, self.sites, self.kernels(weights, rates), strict=True):
+            kept = np.ones((len(draws[0]), kernel.shape[1]), bool)
+            if site is not None:
+                kept[:, :-1] = draws[site].numpy() >= rates.numpy()[site]
+            steps.append(Step(kernel.numpy(), kept, layer.activation))
+        return lambda hidden: self.ending(_scores(hidden, steps)).numpy().transpose(0, 2, 1)
+
+
+@graphs.once_per_architecture
+def thinned(model: keras.Model, forward: Forward) -> Thinned | None:
+    """None if the model does not qualify."""
     chain = _chain(model)
     cut = next((i for i, layer in enumerate(chain) if type(layer) is layers.Dropout), None)
     if cut is None or not _is_thinnable(chain[cut:], forward):
         return None
-
-    def trunk(weights: list[tf.Tensor], x: list[tf.Tensor]) -> tf.Tensor:
-        hidden = x[0]
-        with graphs.using(model, weights):
-            for layer in chain[:cut]:
-                hidden = layer(hidden)
-        return hidden
-
-    def head(weights: list[tf.Tensor], hidden: tf.Tensor, draws: list[tf.Tensor], rates: tf.Tensor) -> tf.Tensor:
-        steps, site = [], -1  # per Dense layer: its kernel, bias and activation, and the dropout site before it
-        with graphs.using(model, weights):
-            for before, layer in itertools.pairwise(chain[cut:]):
-                if type(layer) is layers.Dense:
-                    dropped = type(before) is layers.Dropout
-                    site += dropped
-                    kernel = tf.convert_to_tensor(layer.kernel) / (1 - rates[site] if dropped else 1)
-                    bias = tf.convert_to_tensor(layer.bias) if layer.use_bias else tf.zeros(layer.units)
-                    steps.append((kernel, bias, layer.activation, site if dropped else None))
-        by_unit = tf.transpose(hidden)  # (units, rows) throughout: picking whole rows of a matrix is a block copy
-
-        def one_pass(kept: list[tf.Tensor]) -> tf.Tensor:
-            units = [None if site is None else tf.where(kept[site])[:, 0] for *_, site in steps]
-            x = tf.gather(by_unit, units[0])
-            for i, (kernel, bias, activation, _) in enumerate(steps):
-                last = i + 1 == len(steps)
-                kernel = tf.transpose(kernel if units[i] is None else tf.gather(kernel, units[i]))
-                if not last and units[i + 1] is not None:
-                    kernel, bias = tf.gather(kernel, units[i + 1]), tf.gather(bias, units[i + 1])
-                x = kernel @ x + bias[:, None]
-                x = x if last else activation(x)
-            return x
-
-        kept = [uniform >= rates[i] for i, uniform in enumerate(draws)]
-        kept[0] &= tf.reduce_any(hidden != 0, axis=0)  # training leaves many ReLUs silent, and zeros add nothing
-        scores = tf.map_fn(one_pass, kept, fn_output_signature=tf.float32, parallel_iterations=4)
-        if (activation := steps[-1][2]) is activations.softmax:  # far faster than TensorFlow's along a short last axis
-            powers = tf.exp(scores - tf.reduce_max(scores, axis=1, keepdims=True))
-            return powers / tf.reduce_sum(powers, axis=1, keepdims=True)
-        flat = forward.finish(activation(tf.reshape(tf.transpose(scores, (0, 2, 1)), (-1, forward.width))))
-        return tf.transpose(tf.reshape(flat, (tf.shape(scores)[0], -1, flat.shape[1])), (0, 2, 1))
-
-    hidden = tf.TensorSpec((None, *forward.sites[0].shape))
-    return graphs.Graph(trunk, *forward.signature), graphs.Graph(
-        head, forward.signature[0], hidden, *forward.mask_signature
-    )
+    return Thinned(model, forward, chain[:cut], chain[cut:])

@@ -121,6 +121,15 @@ def test_dense_heads_take_the_thinned_path(kind, expected):
     assert (thinned(model, prepare(model, rows(1, shape))[0]) is not None) == expected
 
 
+@pytest.mark.parametrize("rate", [0.05, 0.3, 0.4, 0.95])
+@pytest.mark.parametrize("outlier", [0, 1e9])
+def test_thinned_passes_equal_masked_ones_at_any_rate_and_beside_a_huge_value(rate, outlier):
+    model, X = sequential((6,), layers.Dropout(0.1), layers.Dense(9, use_bias=False), *head()), rows(900)
+    X[0, 2] = outlier
+    masked = nirvana.sample(model, X[:5], rate=rate)
+    np.testing.assert_allclose(nirvana.sample(model, X, rate=rate)[:, :5], masked, atol=1e-4)
+
+
 def test_batch_normalisation_stays_in_inference_and_the_model_is_unchanged():
     x = keras.Input((6,))
     normal = layers.BatchNormalization()(layers.Dropout(0.2)(x + 5, training=True), training=True)
