@@ -16,6 +16,7 @@ from nirvana.cases import Case
 from nirvana.errors import InputError, suggest
 from nirvana.read import images, objects
 from nirvana.read.columns import Schema
+from nirvana.read.image_groups import read_groups
 from nirvana.read.labelled import read_labelled
 from nirvana.read.simulate import simulate
 from nirvana.scaling import encode
@@ -122,19 +123,14 @@ def _images(case: Case, classes: list[str], inputs: Callable[[list[Path]], np.nd
     ]
     groups = None
     if case.group or (folder / "index.csv").exists():
-        index = pd.read_csv(folder / "index.csv", dtype=str, encoding="utf-8-sig")
-        column = case.group or next((name for name in ("drive", "group") if name in index), None)
-        if column and not {"file", column} <= set(index):
-            raise InputError(f'{folder / "index.csv"} needs the columns "file" and "{column}".')
-        if column:
-            group_of = dict(zip(index["file"], index[column].replace(case.merge_groups), strict=True))
-            groups = pd.factorize(names.map(group_of).fillna(names))[0][usable]
+        groups, about_groups = read_groups(folder / "index.csv", names, case.group, case.merge_groups)
+        groups, notes = None if groups is None else groups[usable], notes + about_groups
     return Data(X[usable], *_coded(found.label[usable], classes), names[usable].to_frame(), groups, notes=notes)
 
 
 def lidar_folder(case: Case, scenes: int) -> Path:
     """Where a LIDAR case's sweeps are. Simulated ones are made on first use."""
-    if not case.simulated:
+    if case.data:
         return case.paths[0]
     folder = cache_folder() / "simulated" / f"{scenes}-{code_digest(simulate.__module__)[:12]}"
     with FileLock(folder.with_suffix(".lock")):
