@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from nirvana.errors import InputError, MissingData, suggest
-from nirvana.storage import data_folder
+from nirvana.storage import SIMULATED, SIMULATED_SCENE, data_folder
 
 CHOICES: dict[str, tuple[Any, ...]] = {
     "kind": ("table", "images", "points"),
@@ -16,6 +16,15 @@ CHOICES: dict[str, tuple[Any, ...]] = {
     "scale": ("none", "minmax", "standard"),
     "task": (None, "classification", "regression"),
 }
+
+
+def _is_simulation(path: Path) -> bool:
+    if path.is_file():
+        from nirvana.read.objects import is_cropped, scenes_in
+
+        return is_cropped(path) and any(scene.startswith(SIMULATED_SCENE) for scene in scenes_in(path))
+    root = path.resolve().parent if (path / "scene.json").exists() else path
+    return any((folder / SIMULATED).exists() for folder in (root, *path.glob("*/")))
 
 
 @dataclass(frozen=True)
@@ -67,6 +76,12 @@ class Case:
     @property
     def paths(self) -> list[Path]:
         return [data_folder() / entry for entry in self.data]
+
+    def as_found(self) -> "Case":
+        """This case, marked as simulated if its sweeps turn out to be."""
+        if self.kind == "points" and self.data and _is_simulation(self.paths[0]):
+            return replace(self, simulated=True, mark="simulated", published="")
+        return self
 
     def fetch(self) -> None:
         """Make sure that the data is here, downloading it where that is allowed."""

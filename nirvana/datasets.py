@@ -149,6 +149,8 @@ def _points(case: Case, classes: list[str], scenes: int) -> Data:
         f'Left out the class "{label}": its objects are in {count} drive(s) or scene(s), too few to split.'
         for label, count in spread[spread < FEWEST_GROUPS].items()
     ]
+    if case.data and case.as_found().simulated:
+        notes.append("These sweeps are simulated, so the results say nothing about real ones.")
     found = found[found.label.map(spread) >= FEWEST_GROUPS]
     if found.label.nunique() < 2:
         raise InputError(

@@ -136,7 +136,7 @@ def _reproduce(named: list[Case], out: Path, work: Path, parameters: dict[str, A
     planned: list[tuple[Case, dict[Path, str]]] = []
     absent = [case for case in BUILT_IN.values() if not all(path.exists() for path in case.paths)]
     missing = {case.name: case.source for case in absent if not named or any(own.name in BUILT_IN for own in named)}
-    for case in named or BUILT_IN.values():
+    for case in map(Case.as_found, named or BUILT_IN.values()):
         try:
             case.fetch()
             jobs = _plan(case, work, parameters)

@@ -12,6 +12,8 @@ import platformdirs
 RECORD = "record.json"  # what one notebook reported
 RUN = "run.json"  # what one case reported, and how it was run
 SUMMARY = "summary.json"  # which cases the last run covered
+SIMULATED = "SIMULATED.txt"  # marks a folder of simulated sweeps
+SIMULATED_SCENE = "simulated-"  # starts the name of each of their scenes
 
 
 def data_folder() -> Path:

@@ -22,7 +22,7 @@ from nirvana.trials import Trial, draw_split
 class Study:
     def __init__(self, case: str | dict, profile: str = "default", seed: int = 0) -> None:
         """`case` is a built-in case's name, the path of a case file, or a case's settings."""
-        self.case = Case(**case) if isinstance(case, dict) else case_named(case)
+        self.case = (Case(**case) if isinstance(case, dict) else case_named(case)).as_found()
         self.sizes, self.seed = profile_named(profile), seed
         self.data = datasets.load(self.case, self.sizes.scenes)
         self.classes, self.regression = self.data.classes, not self.data.classes

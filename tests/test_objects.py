@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
+from nirvana.cases import BUILT_IN, own_case
 from nirvana.errors import InputError
 from nirvana.read.objects import clouds, first_sweep, is_lidar, read_objects, write_objects
 from nirvana.read.simulate import simulate
@@ -175,6 +176,16 @@ def test_other_folder_names_give_the_same_objects(simulated, tmp_path, tables, s
     shutil.copytree(simulated / "lidar", tmp_path / sweeps)
     write((tmp_path / tables).with_name("test_data") / "scene.json", "[]")
     assert_same(read_objects(tmp_path), read_objects(simulated))
+
+
+def test_simulated_sweeps_are_marked_under_any_name(lyft, tmp_path, monkeypatch):
+    monkeypatch.setenv("NIRVANA_DATA", str(tmp_path))
+    as_lyft = BUILT_IN["lidar-lyft"].as_found()
+    assert (as_lyft.heading, as_lyft.published) == ("lidar-lyft (simulated)", "")
+    for path in (lyft, lyft / "data", tmp_path, write_objects(lyft, tmp_path / "objects.parquet")):
+        assert own_case("mine", tmp_path, data=[str(path)], kind="points").as_found().heading == "mine (simulated)"
+    (lyft / "SIMULATED.txt").unlink()
+    assert BUILT_IN["lidar-lyft"].as_found() == BUILT_IN["lidar-lyft"]
 
 
 def test_only_key_frames_of_the_roof_lidar_are_read(simulated, lyft):

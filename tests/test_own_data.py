@@ -194,7 +194,9 @@ def test_a_folder_of_images_with_a_model_of_pixels(run, tmp_path):
 
 def test_a_lidar_folder(run, tmp_path):
     sweeps = simulate(tmp_path / "sweeps", scenes=12)
-    assert "groups with errors" in run("fit", sweeps, "--profile", "smoke", "--out", tmp_path / "v")[1]
+    _, printed, notes = run("fit", sweeps, "--profile", "smoke", "--out", tmp_path / "v")
+    assert "groups with errors" in printed
+    assert "These sweeps are simulated" in notes
     found, objects = table(run("check", tmp_path / "v", sweeps)[1]), nirvana.read_objects(sweeps)
     assert list(found.label) == list(objects.label)
     assert list(found.reason == "fewer than 20 points") == list(objects.points.map(len) < 20)

@@ -63,7 +63,7 @@ class Report:
             (self.out / name).write_bytes(content)
 
     def _item(self, kind: str, name: str, caption: str, private: bool, body: str, files: dict[str, bytes]) -> None:
-        private = private and not self.case.simulated
+        private = private and (bool(self.case.data) or not self.case.simulated)  # our own simulation may be shown
         stem = f"{'private' if private else kind}/{name}"
         for suffix, content in files.items():
             self._save(f"{stem}.{suffix}", content)

@@ -40,6 +40,10 @@ def is_cropped(path: Path) -> bool:
         return False
 
 
+def scenes_in(cropped: Path) -> list[str]:
+    return pq.read_table(cropped, columns=["scene"])["scene"].unique().to_pylist()
+
+
 def is_lidar(path: Path | str) -> bool:
     """Whether `read_objects` knows the layout."""
     path = Path(path)
@@ -118,8 +122,7 @@ def read_objects(path: Path | str, share: float = 1.0, progress: bool | None = N
     path = Path(path)
     if not is_cropped(path):
         return pd.concat(stream_objects(path, share, progress), ignore_index=True)
-    scenes = pq.read_table(path, columns=["scene"])["scene"].unique().to_pylist()
-    table = pq.read_table(path, filters=[("scene", "in", choose(scenes, share))])
+    table = pq.read_table(path, filters=[("scene", "in", choose(scenes_in(path), share))])
     points = [np.array(cell.values.flatten()).reshape(-1, 3) for cell in table["points"]]
     return table.drop_columns("points").to_pandas().assign(points=pd.Series(points, dtype=object))[SCHEMA.names]
 

@@ -10,10 +10,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from nirvana.errors import InputError
-from nirvana.storage import replacing
+from nirvana.storage import SIMULATED, SIMULATED_SCENE, replacing
 
 NOTICE = "Simulated by NIRVANA. Not a recording of any real street."
-MARKER = "SIMULATED.txt"
 SENSOR_HEIGHT, REACH, RANGE_NOISE, LOST_RETURNS = 1.8, 80.0, 0.03, 0.1
 ELEVATIONS = np.radians(np.r_[np.linspace(7, 2.5, 4), np.linspace(2, -7, 28), np.linspace(-8, -22, 8)])
 AZIMUTHS = np.radians(np.arange(-180, 180, 0.25))
@@ -173,7 +172,7 @@ def simulate(folder: Path, scenes: int = 60, seed: int = 0) -> Path:
         raise InputError(
             f"Cannot simulate {scenes} scenes with seed {seed}. Give at least 1 scene and a seed from 0 up."
         )
-    if folder.is_file() or (any(folder.glob("*")) and not (folder / MARKER).exists()):
+    if folder.is_file() or (any(folder.glob("*")) and not (folder / SIMULATED).exists()):
         raise InputError(f"{folder} holds something other than a simulation, which would be lost. Give a new folder.")
     tables: dict[str, list[dict]] = defaultdict(list, attribute=[], visibility=[])
     tables["category"] = [{"token": label, "name": label, "description": NOTICE} for label in KINDS]
@@ -187,9 +186,9 @@ def simulate(folder: Path, scenes: int = 60, seed: int = 0) -> Path:
     with replacing(folder) as draft:
         (draft / "lidar").mkdir(parents=True)
         (draft / "data").mkdir()
-        (draft / MARKER).write_text(f"{NOTICE}\n{scenes} scenes, seed {seed}.\n")
+        (draft / SIMULATED).write_text(f"{NOTICE}\n{scenes} scenes, seed {seed}.\n")
         for number, count in enumerate(counts):
-            name = f"simulated-{number:04}"
+            name = f"{SIMULATED_SCENE}{number:04}"
             things = populate([*np.repeat(list(KINDS), count).tolist()[::-1], *[None] * 12], random)
             scan(things, random).tofile(draft / "lidar" / f"{name}.bin")
             for table, record in describe(name, number * 1_000_000, things, random):
