@@ -1,8 +1,10 @@
 """Runs one notebook on one case. Make and the command line both start it as `python -m nirvana.execute JOB`."""
 
+import io
 import json
 import logging
 import os
+import re
 import sys
 import tempfile
 import time
@@ -19,7 +21,21 @@ from nirvana.runner import NotebookFailed, say
 from nirvana.storage import replacing, write_text
 
 
-def run_notebook(notebook: Path, executed: Path, parameters: dict[str, Any]) -> Any:
+class Progress(io.TextIOBase):
+    """Takes a notebook's standard error, and passes on how far its progress bars are, at most twice a minute."""
+
+    def __init__(self, who: str) -> None:
+        self.who, self.last = who, time.monotonic()
+
+    def write(self, text: str) -> int:
+        bars = re.findall(r"(\w+): +\d+%\|.*?\| ([1-9]\d*)/(\d+)", text)
+        if bars and time.monotonic() - self.last >= 30:
+            say("{}: {}, {} of {}".format(self.who, *bars[-1]))
+            self.last = time.monotonic()
+        return len(text)
+
+
+def run_notebook(notebook: Path, executed: Path, parameters: dict[str, Any], progress: Progress | None = None) -> Any:
     """papermill, with this very Python as the kernel, and a misspelt parameter as an error."""
     known = papermill.inspect_notebook(notebook)
     if unknown := [name for name in parameters if name not in known]:
@@ -27,15 +43,8 @@ def run_notebook(notebook: Path, executed: Path, parameters: dict[str, Any]) -> 
             f'{notebook.name} has no parameter "{unknown[0]}". {suggest(unknown[0], known, "Its parameters")}'
         )
     with tempfile.TemporaryDirectory() as jupyter:
-        command = [
-            sys.executable,
-            "-m",
-            "ipykernel_launcher",
-            "-f",
-            "{connection_file}",
-            "--HistoryManager.enabled=False",
-            "--log-level=CRITICAL",  # or a busy kernel logs its own orderly shutdown as an error
-        ]
+        command = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        command.append("--HistoryManager.enabled=False")
         write_text(
             Path(jupyter, "kernels/nirvana/kernel.json"),
             json.dumps({"argv": command, "language": "python", "display_name": "NIRVANA"}),
@@ -49,6 +58,8 @@ def run_notebook(notebook: Path, executed: Path, parameters: dict[str, Any]) -> 
                 kernel_name="nirvana",
                 progress_bar=False,
                 request_save_on_cell_execute=False,
+                stderr_file=progress,
+                shutdown_kernel="immediate",  # a busy kernel logs an orderly shutdown as an error
             )
         except papermill.PapermillExecutionError as error:
             first_line = error.source.splitlines()[0]
@@ -65,7 +76,8 @@ def execute(job_file: Path) -> None:
     executed = job_file.with_suffix(".ipynb")
     with replacing(job_file.with_suffix("")) as draft:
         try:
-            notebook = run_notebook(Path(job["notebook"]), executed, job["parameters"] | {"out": str(draft)})
+            parameters = job["parameters"] | {"out": str(draft)}
+            notebook = run_notebook(Path(job["notebook"]), executed, parameters, Progress(f"{case.name}: {name}"))
         except NotebookFailed as error:
             raise NotebookFailed(f"{case.name}: {error} (traceback in {executed})") from None
         for private, folder in ((False, draft), (True, draft / "private")):

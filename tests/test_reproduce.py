@@ -1,6 +1,7 @@
 import json
 import os
 import random
+import re
 import signal
 import subprocess
 import time
@@ -13,10 +14,11 @@ from filelock import FileLock
 
 from nirvana import runner
 from nirvana.cases import BUILT_IN
-from nirvana.claims import CLAIMS
+from nirvana.claims import CLAIMS, FAILS, HOLDS, UNTESTABLE
 from nirvana.errors import InputError
-from nirvana.execute import run_notebook
+from nirvana.execute import Progress, run_notebook
 from nirvana.publish.site import build_site
+from nirvana.publish.summary import headlines
 
 ROOT = Path(__file__).parent.parent
 NOTEBOOKS = sorted(runner.NOTEBOOK_FOLDER.glob("*.ipynb"))
@@ -98,6 +100,39 @@ def test_the_site_holds_no_raw_rows(reports, tmp_path):
 def test_the_summary_notebook_reads_the_reports(reports, tmp_path):
     executed = run_notebook(runner.NOTEBOOK_FOLDER / "summary.ipynb", tmp_path / "out.ipynb", {"reports": str(reports)})
     assert "RQ2a" in json.dumps(executed.cells[-3].outputs)
+
+
+def test_a_notebooks_progress_reaches_the_terminal_without_flooding_it(tmp_path, capfd):
+    code = "from tqdm import tqdm\nfor _ in tqdm(range(9), 'sweep', mininterval=0): pass"
+    notebook = nbformat.read(NOTEBOOKS[1], 4)
+    notebook.cells = [nbformat.v4.new_code_cell(code)]
+    nbformat.write(notebook, tmp_path / "bar.ipynb")
+    progress = Progress("robot: rq3")
+    progress.last -= 30
+    run_notebook(tmp_path / "bar.ipynb", tmp_path / "out.ipynb", {}, progress)
+    assert len(re.findall(r"robot: rq3: sweep, \d of 9\n", capfd.readouterr().err)) == 1
+
+
+def test_headlines_count_each_verdict_among_the_cases_that_could_test_the_claim():
+    verdicts = {
+        "RQ2a": [FAILS, FAILS, "inconclusive", UNTESTABLE],
+        "RQ2b": [HOLDS, FAILS, FAILS, "inconclusive"],
+        "RQ2c": ["inconclusive"] * 4,
+        "RQ3": [UNTESTABLE] * 4,
+    }
+    row = {"variant": "", "held_out": 0, "low": 0, "high": 0}
+    cases = [
+        {
+            "run": {"profile": {"name": "default"}},
+            "claims": [row | {"claim": key, "says": key, "verdict": found[case]} for key, found in verdicts.items()],
+        }
+        for case in range(4)
+    ]
+    assert headlines(cases) == [
+        "Fails on some cases, and holds on none: RQ2a (2 of 3).",
+        "Holds on some cases, and fails on others: RQ2b (1 and 2 of 4).",
+        "Inconclusive on every case: RQ2c.",
+    ]
 
 
 def test_an_edit_reruns_one_notebook_and_its_failure_leaves_the_report(reports, tmp_path, monkeypatch, capfd):

@@ -75,7 +75,10 @@ def headlines(cases: list[dict[str, Any]]) -> list[str]:
     found = defaultdict(list)
     for says, variants in verdicts.items():
         kind = tuple(verdict for verdict in (HOLDS, FAILS) if any(counts[verdict] for counts in variants.values()))
-        tallies = (f"{name} {counts[kind[0]]} of {counts.total()}".strip() for name, counts in variants.items())
+        tallies = (
+            f"{name} {' and '.join(str(counts[verdict]) for verdict in kind)} of {counts.total()}".strip()
+            for name, counts in variants.items()
+        )
         found[kind].append(f"{says} ({', '.join(tallies)})" if kind else says)
     sentences = [f"{words}: {'; '.join(found[kind])}." for kind, words in kinds.items() if kind in found]
     if smoke := [case["name"] for case in cases if case["run"]["profile"]["name"] == "smoke"]:
