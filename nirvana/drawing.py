@@ -138,8 +138,7 @@ def mark_published(axes: plt.Axes, value: float, label: str = "paper", vertical:
         at, transform = (
             ((value, 0.98), axes.get_xaxis_transform()) if vertical else ((0.99, value), axes.get_yaxis_transform())
         )
-        backing = {"color": "white", "alpha": 0.7, "pad": 0}
-        axes.text(*at, f"{label}: {value:.2f} ", transform=transform, ha="right", va="top", size="small", bbox=backing)
+        axes.text(*at, f"{label}: {value:.2f} ", transform=transform, ha="right", va="top", size="small")
 
 
 def _steps(layer: Any) -> list[tuple[str, tuple[int, ...]]]:
