@@ -44,7 +44,7 @@ def run_notebook(notebook: Path, executed: Path, parameters: dict[str, Any], pro
         )
     with tempfile.TemporaryDirectory() as jupyter:
         command = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-        command.append("--HistoryManager.enabled=False")
+        command += ["--HistoryManager.enabled=False", "--log-level=ERROR"]  # or it warns of plain TCP, on loopback
         write_text(
             Path(jupyter, "kernels/nirvana/kernel.json"),
             json.dumps({"argv": command, "language": "python", "display_name": "NIRVANA"}),
