@@ -131,14 +131,19 @@ def log_scale(axes: plt.Axes, side: str) -> None:
 
 def mark_published(axes: plt.Axes, value: float, label: str = "paper", vertical: bool = False) -> None:
     """A dotted line at the value that the paper prints, if it prints one for this data."""
-    if not np.isnan(value):
-        (axes.axvline if vertical else axes.axhline)(value, **PRINTED)
-        if vertical and axes.yaxis_inverted():  # a row of its own, above the first category
+    if np.isnan(value):
+        return
+    text = f"{label}: {value:.2f}"
+    if vertical:
+        axes.axvline(value, **PRINTED)
+        if axes.yaxis_inverted():  # a row of its own, above the first category
             axes.set_ylim(top=-0.5 - 0.1 * axes.get_ylim()[0])
-        at, transform = (
-            ((value, 0.98), axes.get_xaxis_transform()) if vertical else ((0.99, value), axes.get_yaxis_transform())
-        )
-        axes.text(*at, f"{label}: {value:.2f} ", transform=transform, ha="right", va="top", size="small")
+        side = "right" if value > np.mean(axes.get_xlim()) else "left"
+        axes.text(value, 0.98, f" {text} ", transform=axes.get_xaxis_transform(), ha=side, va="top", size="small")
+    else:  # curves run along such a line, and a legend finds room for itself
+        axes.axhline(value, label=text, gid="published", **PRINTED)
+        marks = [line for line in axes.lines if line.get_gid() == "published"]
+        axes.legend(handles=sorted(marks, key=lambda line: -line.get_ydata()[0]), fontsize="small", frameon=False)
 
 
 def _steps(layer: Any) -> list[tuple[str, tuple[int, ...]]]:
