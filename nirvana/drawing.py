@@ -143,7 +143,7 @@ def mark_published(axes: plt.Axes, value: float, label: str = "paper", vertical:
     else:  # curves run along such a line, and a legend finds room for itself
         axes.axhline(value, label=text, gid="published", **PRINTED)
         marks = [line for line in axes.lines if line.get_gid() == "published"]
-        axes.legend(handles=sorted(marks, key=lambda line: -line.get_ydata()[0]), fontsize="small", frameon=False)
+        axes.legend(handles=sorted(marks, key=lambda line: -np.max(line.get_ydata())), fontsize="small", frameon=False)
 
 
 def _steps(layer: Any) -> list[tuple[str, tuple[int, ...]]]:
