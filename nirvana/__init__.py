@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 __all__ = ["Validator", "generate", "load", "quantify", "read_objects", "sample", "uncertainty"]
-_HOMES = {
+PUBLIC_NAMES = {
     "Validator": "validator",
     "generate": "generating",
     "load": "validator",
@@ -26,9 +26,9 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in PUBLIC_NAMES:
         raise AttributeError(f"module 'nirvana' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"nirvana.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"nirvana.{PUBLIC_NAMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -15,7 +15,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import nirvana
 from nirvana.cases import BUILT_IN, Case
 from nirvana.errors import InputError, MissingData
 from nirvana.storage import RUN, SUMMARY, write_text
@@ -45,7 +44,6 @@ def _fingerprints(notebook: Path, parameters: dict[str, Any], data: list[Any]) -
     cells = json.loads(notebook.read_text("utf-8"))["cells"]
     code = "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
     modules = imports(re.sub(r"(?m)^\s*[%!].*$", "", code))
-    modules += [f"nirvana.{home}" for name, home in nirvana._HOMES.items() if f"nirvana.{name}" in code]
     computing = [name for name in modules if not name.startswith(("nirvana.drawing", "nirvana.publish"))]
     experiments = code, code_digest(*computing), parameters, data, versions()
     fixed = [
