@@ -23,7 +23,7 @@ reproduce: $(ENV) ## Regenerate every figure and table, with a verdict on each c
 
 # One target per notebook and case. `reproduce` rewrites a job file when its notebook, code, data or profile changes.
 %.done: %.job
-	@$(BIN)/python -m nirvana.execute $<
+	@$(BIN)/python -m nirvana.publish.execute $<
 
 test: $(ENV) ## Run the tests, which execute every notebook at the smoke profile
 	$(BIN)/pytest -n 2 --dist loadfile
@@ -34,10 +34,11 @@ test-site: $(ENV) ## Test the site and JupyterLab in Chromium, which must be on 
 test-install: $(ENV) ## Test installing from a wheel and from git, and the environment without conda
 	$(BIN)/pytest -m install
 
-lint: $(ENV) ## Check style and types
+lint: $(ENV) ## Check style, types and the order of imports between folders
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 
 lab: $(ENV) ## Open the notebooks in JupyterLab
 	JUPYTER_PREFER_ENV_PATH=1 TF_NUM_INTRAOP_THREADS=1 TF_ENABLE_ONEDNN_OPTS=0 $(BIN)/jupyter lab notebooks

@@ -12,13 +12,12 @@ from typing import Any
 import pandas as pd
 
 from nirvana import scores
-from nirvana.cases import BUILT_IN, Case, own_case
-from nirvana.datasets import bundled_files
-from nirvana.fitting import validator_for
-from nirvana.splits import HELD_OUT
+from nirvana.data.cases import BUILT_IN, Case, own_case
+from nirvana.data.datasets import bundled_files
+from nirvana.data.splits import HELD_OUT
 from nirvana.storage import data_folder
-from nirvana.study import Study
-from nirvana.trials import Trial
+from nirvana.study.study import Study
+from nirvana.study.trials import Trial, validator_for
 
 UNSEEN = {
     name: f"{name}.dat"

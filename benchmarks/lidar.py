@@ -12,9 +12,9 @@ from pymoo.optimize import minimize
 
 import nirvana
 from benchmarks.timing import command, fastest, seconds
-from nirvana import evolving
-from nirvana.generating import compare
-from nirvana.study import Study
+from nirvana.generating import nsga2
+from nirvana.generating.generators import compare
+from nirvana.study.study import Study
 
 EPSILON = 1.83
 
@@ -25,11 +25,11 @@ def _generators(network: str) -> Iterator[dict[str, Any]]:
     model, (X, y) = trial.network, trial.test.take(np.arange(32)).xy
 
     def stock(x: np.ndarray, label: int) -> np.ndarray:
-        result = minimize(evolving.Equation5(model, x, label, EPSILON, 0), NSGA2(40), ("n_gen", 30), seed=0)
-        return evolving.clipped(result.X, EPSILON)[result.F[:, 0].argmin()].reshape(x.shape)
+        result = minimize(nsga2.Equation5(model, x, label, EPSILON, 0), NSGA2(40), ("n_gen", 30), seed=0)
+        return nsga2.clipped(result.X, EPSILON)[result.F[:, 0].argmin()].reshape(x.shape)
 
     def ours(x: np.ndarray, label: int) -> np.ndarray:
-        front = evolving.front(model, x, label, EPSILON)
+        front = nsga2.front(model, x, label, EPSILON)
         return front.noise[front.uncertainty.argmax()]
 
     made: dict[str, np.ndarray] = {}

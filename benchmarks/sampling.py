@@ -13,10 +13,10 @@ from keras import layers
 
 import nirvana
 from benchmarks.timing import fastest, seconds
-from nirvana import training
-from nirvana.networks import RECIPES, build
-from nirvana.sampling import predict
-from nirvana.study import Study
+from nirvana.mc_dropout.sampling import predict
+from nirvana.models import training
+from nirvana.models.networks import RECIPES, build
+from nirvana.study.study import Study
 
 RNG = np.random.default_rng(0)
 

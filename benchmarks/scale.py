@@ -16,7 +16,7 @@ from benchmarks.timing import command, seconds
 NIRVANA = sys.executable, "-m", "nirvana"
 MILLION = """
 import numpy as np, nirvana
-from nirvana.networks import RECIPES, build
+from nirvana.models.networks import RECIPES, build
 nirvana.uncertainty(build(RECIPES["table"], (50,), 4, 0), np.random.default_rng(0).random((1_000_000, 50), np.float32))
 """
 

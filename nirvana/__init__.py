@@ -5,23 +5,23 @@ import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nirvana.generating import generate
-    from nirvana.measures import quantify
-    from nirvana.read.objects import read_objects
-    from nirvana.sampling import sample, uncertainty
-    from nirvana.validator import Validator, load
+    from nirvana.data.lidar.objects import read_objects
+    from nirvana.generating.generators import generate
+    from nirvana.mc_dropout.measures import quantify
+    from nirvana.mc_dropout.sampling import sample, uncertainty
+    from nirvana.validator.validator import Validator, load
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 __all__ = ["Validator", "generate", "load", "quantify", "read_objects", "sample", "uncertainty"]
 PUBLIC_NAMES = {
-    "Validator": "validator",
-    "generate": "generating",
-    "load": "validator",
-    "quantify": "measures",
-    "read_objects": "read.objects",
-    "sample": "sampling",
-    "uncertainty": "sampling",
+    "Validator": "validator.validator",
+    "generate": "generating.generators",
+    "load": "validator.validator",
+    "quantify": "mc_dropout.measures",
+    "read_objects": "data.lidar.objects",
+    "sample": "mc_dropout.sampling",
+    "uncertainty": "mc_dropout.sampling",
 }
 
 

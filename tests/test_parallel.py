@@ -9,9 +9,9 @@ import pytest
 
 import nirvana
 from nirvana.cli import main
+from nirvana.data.lidar.simulate import simulate
 from nirvana.parallel import connect, each
-from nirvana.read.simulate import simulate
-from nirvana.study import Study
+from nirvana.study.study import Study
 
 
 def free_address():

@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn import metrics
 
-from nirvana import claims, scores
-from nirvana.svm import PaperValidator, against_threshold
+from nirvana import scores
+from nirvana.study import claims
+from nirvana.study.svm import PaperValidator, against_threshold
 
 
 def detector(seed, count=2000):

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from nirvana.cases import Case
+from nirvana.data.cases import Case
 from nirvana.publish.summary import OWN
 from nirvana.storage import RECORD, RUN, replacing
 

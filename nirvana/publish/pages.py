@@ -10,7 +10,7 @@ from pygments import highlight
 from pygments.formatters.html import HtmlFormatter
 from pygments.lexers.python import PythonLexer
 
-from nirvana.text import markdown, number
+from nirvana.publish.text import markdown, number
 
 
 def render(template: str, **values: Any) -> str:

@@ -13,12 +13,12 @@ import matplotlib.pyplot as plt
 import pandas as pd
 from IPython.display import HTML, display
 
-from nirvana import claims
 from nirvana.cache import versions
-from nirvana.splits import HELD_OUT, PUBLISHED
+from nirvana.data.splits import HELD_OUT, PUBLISHED
+from nirvana.publish.text import as_text, span, to_csv, to_latex
 from nirvana.storage import RECORD
-from nirvana.study import Study
-from nirvana.text import as_text, span, to_csv, to_latex
+from nirvana.study import claims
+from nirvana.study.study import Study
 
 
 def _readable(table: pd.DataFrame, across: str | None) -> pd.DataFrame:

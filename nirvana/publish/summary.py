@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from nirvana.claims import CLAIMS, FAILS, HOLDS, UNTESTABLE
 from nirvana.publish.pages import render
+from nirvana.publish.text import span, to_csv, to_latex
 from nirvana.storage import RUN, SUMMARY, write_text
-from nirvana.text import span, to_csv, to_latex
+from nirvana.study.claims import CLAIMS, FAILS, HOLDS, UNTESTABLE
 
 OWN = "paper's data"
 RULE = (

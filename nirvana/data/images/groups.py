@@ -1,0 +1,70 @@
+"""Which images belong together, from the index.csv in their folder."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from nirvana.data.tables.columns import find_column, fold, respell
+from nirvana.data.tables.files import read_chunks
+from nirvana.errors import InputError
+
+COLUMNS = ("drive", "group")
+
+
+def _endings(file: str) -> list[str]:
+    """The path, and what is left of it without one, two or more of its first folders."""
+    parts = fold(file).replace("\\", "/").split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]
+
+
+def _images_meant(entries: Sequence[str], names: Sequence[str], index: Path) -> list[str | None]:
+    """An entry may be a whole path, with either kind of slash, or just enough of its end to tell the images apart."""
+    by_ending: dict[str, list[str]] = {}
+    for name in names:
+        for ending in _endings(name):
+            by_ending.setdefault(ending, []).append(name)
+    whole, exact = {_endings(name)[0] for name in names}, set(names)
+
+    def meant(entry: str) -> str | None:
+        if entry in exact:
+            return entry
+        own, *shorter = _endings(entry.removeprefix("./").removeprefix(".\\"))
+        found = by_ending.get(own) or next((by_ending[ending] for ending in shorter if ending in whole), [])
+        if len(found) > 1:
+            raise InputError(f'{index}: "{entry}" may be {found[0]} or {found[1]}. Write it as one of these.')
+        return found[0] if found else None
+
+    return list(map(meant, entries))
+
+
+def read_groups(
+    index: Path, names: pd.Series, column: str | None, merge: Mapping[str, str]
+) -> tuple[np.ndarray | None, list[str]]:
+    """A group number for each of `names`, and notes. An image with no group is one of its own."""
+    table = pd.concat(read_chunks(index, ["file", *([column] if column else COLUMNS)]))
+    column = column or next((name for name in COLUMNS if name in map(fold, table.columns)), None)
+    if column is None:
+        return None, [f'{index.name} has no column "group" or "drive", so each image is split on its own.']
+    entries, groups = (table[find_column(name, list(table.columns), str(index))] for name in ("file", column))
+    listed = pd.DataFrame(
+        {
+            "image": _images_meant(entries.tolist(), names.tolist(), index),
+            "group": respell(groups.replace(dict(merge))).map(fold).tolist(),
+            "entry": entries.tolist(),
+        }
+    )
+    strays, unlisted = listed.entry[listed.image.isna() & (listed.entry != "")], names[~names.isin(listed.image)]
+    if len(strays) and len(unlisted):
+        raise InputError(
+            f'{index} lists "{strays.iloc[0]}", which is no image here, and lacks "{unlisted.iloc[0]}". '
+            "Write each file in the second way."
+        )
+    listed = listed[listed.group != ""].dropna().drop_duplicates(["image", "group"])
+    if len(twice := listed.image[listed.image.duplicated()]):
+        raise InputError(f'{index} puts "{twice.iloc[0]}" in two groups. Keep one of its lines.')
+    found = names.map(listed.set_index("image").group)
+    alone = names[found.isna()]
+    notes = [f"{len(alone)} image(s) have no group in {index.name}, such as {name}." for name in alone[:1]]
+    return pd.factorize(found.astype(object).fillna(" " + names))[0], notes

@@ -1,0 +1,1 @@
+"""From LIDAR sweeps, real or simulated, to the points of each object."""

@@ -1,0 +1,1 @@
+"""From CSV, Excel and Parquet files to typed columns."""

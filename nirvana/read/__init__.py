@@ -1,1 +1,0 @@
-"""From files to arrays and DataFrames."""

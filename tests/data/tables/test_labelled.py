@@ -1,0 +1,217 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.datasets import load_iris
+
+from nirvana.data.tables import labelled
+from nirvana.data.tables.labelled import match_labels, read_labelled
+from nirvana.errors import InputError
+
+ROWS = 120
+MOMENTS = pd.date_range("2024-01-10 22:00", periods=ROWS, freq="90min")
+
+
+@pytest.fixture
+def plant():
+    rng = np.random.default_rng(0)
+    choices = {"mode": ["auto", "off"], "state": ["ok", "fault"]}
+    return pd.DataFrame({"flow": rng.normal(size=ROWS).round(4)} | {k: rng.choice(v, ROWS) for k, v in choices.items()})
+
+
+@pytest.fixture
+def read(tmp_path):
+    def saved(*frames, label="state", **options):
+        paths = [tmp_path / f"{number}.csv" for number in range(len(frames))]
+        for frame, path in zip(frames, paths, strict=True):
+            frame.to_csv(path, index=False)
+        return read_labelled(paths, label, **options)
+
+    return saved
+
+
+def noted(data, *words):
+    return any(all(word in note for word in words) for note in data.notes)
+
+
+def test_a_clean_table_is_read_as_it_is_and_without_notes(read, plant):
+    data = read(plant, label="State ")
+    assert data.features.to_dict("list") == plant[["flow", "mode"]].to_dict("list")
+    assert [data.classes[code] for code in data.y] == plant.state.tolist()
+    assert (data.classes, data.time, data.groups, data.notes) == (["fault", "ok"], None, None, [])
+
+
+def test_files_are_joined_by_name_each_in_its_own_convention(plant, tmp_path):
+    plant["state"] = (plant.state == "ok").astype(int)
+    plant[:60].to_csv(tmp_path / "a.csv", index=False)
+    other = plant[60:].astype({"state": float}).rename(columns=str.upper).iloc[:, ::-1]
+    other.to_csv(tmp_path / "b.csv", sep=";", decimal=",")
+    data = read_labelled([tmp_path / "a.csv", tmp_path / "b.csv"], "state")
+    assert data.features.flow.tolist() == plant.flow.tolist()
+    assert (data.classes, data.y.tolist()) == (["0", "1"], plant.state.tolist())
+
+
+def test_spellings_of_a_label_merge_under_the_commonest(read, plant):
+    plant.loc[:1, "state"] = ["F ault", "OK"]
+    data = read(plant)
+    assert (data.classes, data.y[:2].tolist()) == (["fault", "ok"], [0, 1])
+    assert noted(data, "F ault")
+
+
+@given(st.lists(st.sampled_from([("ok", 0), (" O K", 0), ("1.0", 1), ("1", 1), ("", -1), ("other", -1)]), min_size=1))
+def test_a_label_matches_whatever_stands_beside_it(pairs):
+    text, codes = zip(*pairs, strict=True)
+    assert match_labels(pd.Series(text), ["OK", "1"]).tolist() == list(codes)
+
+
+def test_without_classes_labels_match_as_numbers():
+    np.testing.assert_array_equal(match_labels(pd.Series(["2,5", "", "x"]), []), [2.5, np.nan, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("values", "task", "classes"),
+    [
+        (range(20), None, 20),
+        (range(21), None, 0),
+        ([0.5, 1], None, 0),
+        (range(21), "classification", 21),
+        ([0, 1], "regression", 0),
+    ],
+)
+def test_few_whole_numbers_are_classes_unless_told_otherwise(read, plant, values, task, classes):
+    y = np.resize(list(values), ROWS)
+    data = read(plant.assign(state=y), task=task)
+    assert data.classes == [str(value) for value in range(classes)]
+    assert data.y.tolist() == y.tolist() and data.y.dtype.kind == ("i" if classes else "f")
+
+
+def test_rows_that_are_not_data_are_left_out_with_a_note(read, plant):
+    plant = plant.assign(level=plant.flow * 2, when=MOMENTS).astype(object)
+    plant.loc[0] = ["l/s", "text", "class", "m", "UTC"]
+    plant.loc[5, "state"] = ""
+    plant.loc[ROWS - 1, "flow"] = "Total"
+    data = read(plant)
+    assert data.features.flow.tolist() == plant.flow.drop([0, 5, ROWS - 1]).tolist()
+    assert len(data.y) == len(data.time) == ROWS - 3
+    assert noted(data, "units") and noted(data, 'no "state"') and noted(data, "totals")
+
+
+def test_stray_words_leave_a_column_numeric(read, plant):
+    data = read(plant.assign(flow=plant.flow.astype(object).mask(plant.index < 3, "offline")))
+    assert data.features.flow.isna().sum() == 3 and data.features.flow.dtype == float
+    assert noted(data, "flow", "offline")
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"when": MOMENTS.strftime("%d/%m/%Y %I:%M:%S %p")},
+        {"timestamp": 1.7e9 + 5400 * np.arange(ROWS)},
+        {"Time (s)": 5400 * np.arange(ROWS)},
+        {"hour": MOMENTS.strftime("%H:%M"), "day": MOMENTS.strftime("%d.%m.%Y")},
+        {"clock": MOMENTS.strftime("%H:%M:%S")},
+    ],
+)
+def test_timestamps_become_the_time_and_never_an_input(read, plant, columns):
+    data = read(plant.assign(**columns), keep_all=True)
+    assert set(np.diff(data.time)) == {5400}
+    assert data.schema.columns == ["flow", "mode"] and noted(data, "split by time")
+
+
+def test_a_duration_is_an_input(read, plant):
+    data = read(plant.assign(response_time=plant.flow.abs()))
+    assert data.time is None and "response_time" in data.features
+
+
+def test_a_group_takes_the_place_of_the_time(read, plant):
+    data = read(plant.assign(when=MOMENTS), group="mode")
+    assert data.time is None and data.schema.columns == ["flow"]
+    assert data.groups.tolist() == (plant["mode"] == "off").tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("n", lambda plant: plant.index + 1),
+        ("ticket", lambda plant: [f"T-{row}" for row in plant.index]),
+        ("orderId", lambda plant: plant.index * 7919 % 10007),
+        ("alarm", lambda plant: (plant.state == "fault") * 5),
+        ("verdict", lambda plant: plant.state.map({"ok": "pass", "fault": "fail"})),
+    ],
+)
+def test_identifiers_and_copies_of_the_label_are_named_and_left_out_unless_inputs_are_fixed(read, plant, name, values):
+    plant[name] = values(plant)
+    default, fixed = read(plant), read(plant, keep_all=True)
+    assert name not in default.features and noted(default, name, "left out")
+    assert name in fixed.features and noted(fixed, name, "kept")
+
+
+def test_row_names_are_left_out_even_when_inputs_are_fixed(plant, tmp_path):
+    plant.to_csv(tmp_path / "a.csv")
+    assert read_labelled([tmp_path / "a.csv"], "state", keep_all=True).schema.columns == ["flow", "mode"]
+
+
+def test_a_strong_sensor_is_kept(read, plant):
+    iris = load_iris(as_frame=True)
+    assert read(iris.frame, label="target").schema.columns == iris.feature_names
+    data = read(plant.assign(state=plant.flow > 0))
+    assert "flow" in data.features and noted(data, "flow", "almost perfectly")
+
+
+def test_a_numeric_label_in_other_units_is_left_out_but_a_close_measurement_is_not(read, plant):
+    noise = np.random.default_rng(1).normal(0, 0.02, ROWS)
+    data = read(plant.assign(state=plant.flow * 1.8 + 32, probe=plant.flow + noise))
+    assert data.schema.columns == ["mode", "probe"]
+
+
+def test_calibration_rows_follow_the_given_schema_and_classes(read, plant):
+    schema = read(plant).schema
+    data = read(plant.assign(mode="fast", extra=1), schema=schema, classes=["ok", "fault"], drop=["gone"])
+    assert data.schema == schema and data.features["mode"].isna().all() and noted(data, "unseen category")
+    assert data.y.tolist() == (plant.state == "fault").tolist()
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        (lambda t: t, {"label": "stat"}, 'Did you mean "state"'),
+        (lambda t: t, {"label": "fault"}, 'no column "fault"'),
+        (lambda t: t, {"drop": ["flo"]}, 'no column "flo"'),
+        (lambda t: t, {"drop": ["flow", "mode"]}, "no column to predict"),
+        (lambda t: t, {"classes": ["ok", "bad"]}, '"fault" in "state" is no known class'),
+        (lambda t: t, {"classes": ["ok", "OK", "fault"]}, "twice"),
+        (lambda t: t, {"task": "regression"}, "is not a number"),
+        (lambda t: t, {"time": "mode"}, "does not give each row a time"),
+        (lambda t: t, {"group": "state"}, "is the label"),
+        (lambda t: t[:29], {}, "29 usable rows"),
+        (lambda t: t.assign(state="", when=MOMENTS), {}, "0 usable rows"),
+        (lambda t: t.assign(state="ok"), {}, 'always "ok"'),
+        (lambda t: t.assign(state=[f"s{row}" for row in t.index]), {}, "120 different values"),
+        (lambda t: t.assign(flow=t.flow.astype(str) + " kg"), {}, "number with a unit"),
+    ],
+)
+def test_a_mistake_is_explained_in_one_line(read, plant, change, options, message):
+    with pytest.raises(InputError, match=message) as error:
+        read(change(plant), **options)
+    assert "\n" not in str(error.value)
+
+
+def test_too_many_rows_are_refused(read, plant, monkeypatch):
+    monkeypatch.setattr(labelled, "MAX_ROWS", 200)
+    with pytest.raises(InputError, match="over 200 rows"):
+        read(plant, plant)
+
+
+@pytest.mark.parametrize(
+    ("case", "label", "drop", "inputs", "counts", "timed"),
+    [
+        ("skab", "anomaly", ["changepoint"], 8, [4468, 2296], True),
+        ("swat", "Normal/Attack", [], 51, [5418, 39582], True),
+        ("robot", "25", [], 24, [2205, 2097, 328, 826], False),
+        ("jhipster", "Test", [], 17, [9376, 16880], False),
+    ],
+)
+def test_real_tables_give_their_published_counts(real, case, label, drop, inputs, counts, timed):
+    data = read_labelled(sorted(p for p in real(case).iterdir() if p.suffix in (".csv", ".zip")), label, drop=drop)
+    assert (len(data.schema.columns), np.bincount(data.y).tolist(), data.time is not None) == (inputs, counts, timed)
