@@ -1,6 +1,7 @@
+import threading
+
 import pytest
 
-import nirvana
 from nirvana import cache
 from nirvana.storage import replacing
 
@@ -14,38 +15,9 @@ def test_an_entry_is_reused_unless_its_key_differs_or_it_is_damaged(tmp_path, mo
     assert cache.remember("test", "a", lambda: next(numbers)) == 2
 
 
-@pytest.mark.parametrize(
-    ("statement", "reached"),
-    [
-        ("from nirvana import used", "used.py"),
-        ("from nirvana.used import a", "used.py"),
-        ("import nirvana.used", "used.py"),
-        ("import nirvana.used as other", "used.py"),
-        ("from nirvana.folder import a", "folder/__init__.py"),
-        ("from nirvana.folder.inner import a", "folder/__init__.py"),
-        ("import nirvana; nirvana.lazy()", "used.py"),
-        ("from nirvana import lazy", "used.py"),
-    ],
-)
-def test_the_code_digest_follows_imports_and_only_those(tmp_path, monkeypatch, statement, reached):
-    monkeypatch.setitem(nirvana.PUBLIC_NAMES, "lazy", "used")
-
-    def digest(used, unused):
-        package = tmp_path / f"{used}{unused}"
-        (package / "folder").mkdir(parents=True)
-        for name, code in (("top.py", statement), (reached, f"a = {used}"), ("unused.py", f"b = {unused}")):
-            (package / name).write_text(code)
-        monkeypatch.setattr(cache, "PACKAGE", package)
-        return cache.code_digest.__wrapped__("nirvana.top")
-
-    assert digest(1, 1) == digest(1, 2) != digest(2, 1)
-
-
-def test_every_library_that_computes_is_part_of_the_key():
-    names = set(cache.versions())
-    assert {"imbalanced-learn", "keras-hub", "tensorflow", "numpy"} <= names
-    assert names & {"open3d", "open3d-cpu"}
-    assert "pytest" not in names
+def test_a_key_without_a_fingerprint_is_computed_each_time():
+    numbers, key = iter(range(9)), threading.Lock()
+    assert [cache.remember("test", key, lambda: next(numbers)) for _ in range(2)] == [0, 1]
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):
