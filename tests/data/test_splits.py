@@ -15,7 +15,7 @@ def test_no_group_is_in_two_parts_and_no_row_is_lost(count, group_count, seed):
     rng = np.random.default_rng(seed)
     groups = np.arange(count) % group_count
     split = splits.held_out(rng.integers(3, size=count), groups, False, rng)
-    parts = np.r_[split.train, split.stop], split.calibration, split.test
+    parts = split if group_count > 20 else (np.r_[split.train, split.stop], split.calibration, split.test)
     assert all(len(part) for part in split)
     assert sorted(np.concatenate(split)) == list(range(count))
     for a, b in itertools.combinations(parts, 2):
@@ -26,14 +26,37 @@ def test_no_group_is_in_two_parts_and_no_row_is_lost(count, group_count, seed):
 def test_parts_of_a_time_series_are_a_gap_apart(seed):
     rng = np.random.default_rng(seed)
     split = splits.held_out(rng.integers(2, size=3600), None, True, rng)
-    for a, b in itertools.combinations([np.r_[split.train, split.stop], split.calibration, split.test], 2):
+    for a, b in itertools.combinations(split, 2):
         assert np.abs(a[:, None] - b).min() > 10
-    assert 0.28 < len(split.test) / 3600 < 0.35
+    assert 0.3 < len(split.test) / 3600 < 0.36
 
 
 def test_a_deployed_time_series_is_calibrated_on_later_rows():
     split = splits.for_deployment(np.arange(1000) % 2, None, True, np.random.default_rng(0))
-    assert max(*split.train, *split.stop) + 1 < split.calibration.min()
+    assert split.train.max() + 1 < split.stop.min()
+    assert split.stop.max() + 1 < split.calibration.min()
+
+
+def test_with_one_recording_for_each_class_every_class_is_trained_on_and_calibrated():
+    y = np.repeat([0, 1, 2], 300)
+    split = splits.for_deployment(y, None, True, np.random.default_rng(0))
+    for label in range(3):
+        assert split.train[y[split.train] == label].max() < split.calibration[y[split.calibration] == label].min()
+
+
+@given(st.integers(0, 99), st.sampled_from(["rows", "groups", "time"]))
+def test_cross_fitting_tests_each_row_once_and_keeps_units_whole(seed, kind):
+    rng = np.random.default_rng(seed)
+    y, groups = rng.integers(3, size=1800), rng.integers(40, size=1800) if kind == "groups" else None
+    folds = splits.cross_fitted(y, groups, kind == "time", rng)
+    units = splits.resampling_units(1800, groups, kind == "time")
+    assert sorted(np.concatenate([fold.test for fold in folds])) == list(range(1800))
+    for fold in folds:
+        assert all(set(y[part]) == {0, 1, 2} for part in fold)
+        assert 0.25 < len(fold.calibration) / (1800 - len(fold.test)) < 0.42
+        for a, b in itertools.combinations(fold, 2):
+            assert not set(units[a]) & set(units[b])
+            assert kind != "time" or np.abs(a[:, None] - b).min() > 5
 
 
 def test_too_few_groups_is_an_error():
