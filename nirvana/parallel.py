@@ -1,11 +1,16 @@
-"""Independent jobs through joblib: on this machine's cores, or on the Dask cluster at NIRVANA_SCHEDULER."""
+"""Work in parallel: independent jobs on this machine or on a Dask cluster, and one array in chunks of rows."""
 
+import math
 import os
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import joblib
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from nirvana.environment import make_repeatable
@@ -13,11 +18,65 @@ from nirvana.errors import InputError
 
 T = TypeVar("T")
 R = TypeVar("R")
+CORES = joblib.cpu_count()
+
+# One event for each call of `each` that the running job is part of. Setting any of them cancels the job.
+_cancellations: ContextVar[tuple[Any, ...]] = ContextVar("cancellations", default=())
+
+
+def stop_if_cancelled() -> None:
+    """End the running job if its result is no longer wanted. Long computations call this between their steps."""
+    if any(event.is_set() for event in _cancellations.get()):
+        raise CancelledError
+
+
+def _run_job(function: Callable[[T], R], item: T, cancellations: tuple[Any, ...]) -> R:
+    token = _cancellations.set(cancellations)
+    try:
+        stop_if_cancelled()
+        return function(item)
+    finally:
+        _cancellations.reset(token)
+
+
+class _SharedBlasLimit:
+    """Holds BLAS to one thread while any caller needs that.
+
+    The limit belongs to the process. If overlapping callers each restored what they found, the last would restore 1.
+    """
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.callers = 0
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with self.lock:
+            if self.callers == 0:
+                self.limit = threadpool_limits(1, user_api="blas")
+            self.callers += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.callers -= 1
+                if self.callers == 0:
+                    self.limit.restore_original_limits()
+
+
+_blas_limit = _SharedBlasLimit()
 
 
 def connect(address: str) -> Any:
     """A client of the Dask scheduler at `address`, once it has a worker."""
-    from distributed import Client
+    from distributed import Client, WorkerPlugin
+
+    class Repeatable(WorkerPlugin):
+        """The scheduler runs this on every worker before its first job, also on one that joins later."""
+
+        def setup(self, worker: Any) -> None:
+            make_repeatable()
+            threadpool_limits(1, user_api="blas")
 
     try:
         client = Client(address, timeout=5)
@@ -26,20 +85,51 @@ def connect(address: str) -> Any:
         raise InputError(
             f"No Dask scheduler with a worker answers at {address}. Start one, or leave it out."
         ) from error
-    client.run(make_repeatable)
+    client.register_plugin(Repeatable(), name="nirvana-repeatable")
     return client
 
 
 def each(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """`map`, in parallel and in order.
+    """`map`, in parallel and in order: on the Dask cluster at NIRVANA_SCHEDULER if that is set, or else in threads.
 
-    Locally the jobs are threads: NumPy, TensorFlow and scikit-learn release the interpreter lock, and threads share
-    one import of TensorFlow and its traced graphs.
+    Threads suit these jobs: NumPy, TensorFlow and scikit-learn release the interpreter lock, and threads share one
+    import of TensorFlow and its traced graphs. After an interrupt or a failure, the jobs that are still running end at
+    their next call of `stop_if_cancelled`.
     """
     with ExitStack() as stack:
+        cancelled: Any = threading.Event()
         if address := os.environ.get("NIRVANA_SCHEDULER"):
-            stack.enter_context(connect(address))
+            from distributed import Event
+
+            cancelled = Event(client=stack.enter_context(connect(address)))
             stack.enter_context(joblib.parallel_config(backend="dask"))
-        stack.enter_context(threadpool_limits(1))
+        stack.enter_context(_blas_limit.held())
+        cancellations = (*_cancellations.get(), cancelled)
         run = joblib.Parallel(n_jobs=-1, prefer="threads", batch_size=1, return_as="generator")
-        yield from run(joblib.delayed(function)(item) for item in items)
+        try:
+            yield from run(joblib.delayed(_run_job)(function, item, cancellations) for item in items)
+        except BaseException:
+            cancelled.set()
+            raise
+
+
+def in_chunks(
+    function: Callable[[list[np.ndarray]], R], arrays: list[np.ndarray], most: int, cores: int = CORES
+) -> list[R]:
+    """Cut arrays of equal length into chunks of at most `most` rows, and give `function`'s result for each, in order.
+
+    This uses plain threads, since joblib polls for results and a whole call often takes only milliseconds.
+    """
+    stop_if_cancelled()
+    count = math.ceil(len(arrays[0]) / most)
+    if count <= 1:
+        return [function(arrays)]
+    pieces = [np.array_split(array, count) for array in arrays]
+    cancellations = _cancellations.get()
+    with ThreadPoolExecutor(cores) as pool:
+        return list(pool.map(lambda *chunk: _run_job(function, list(chunk), cancellations), *pieces))
+
+
+def joined(chunks: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """Put the columns that `in_chunks` computed chunk by chunk back together."""
+    return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}

@@ -1,7 +1,6 @@
-"""Any Keras model's forward pass, with and without dropout, ending in probabilities or in a regression's value."""
+"""The forward passes of one architecture, with and without dropout, as functions of weights, inputs and masks."""
 
 import functools
-import math
 from typing import Any
 
 import keras
@@ -9,161 +8,161 @@ import numpy as np
 import tensorflow as tf
 
 from nirvana.errors import InputError
-from nirvana.mc_dropout import masks, tracing
+from nirvana.mc_dropout import masks, survey, tracing
+from nirvana.mc_dropout.inputs import Layout
+from nirvana.mc_dropout.masks import Site
+from nirvana.mc_dropout.outputs import one_output, read_output
+from nirvana.mc_dropout.replica import Controller, Drop, frozen_copy, layers_of, no_dropout, replica
 
-TASKS = ("classification", "regression")
 CHUNK_FLOATS = 2**18  # the largest activation of a chunk: small enough to stay in the processor's cache
-
-
-def _source(tensor: tf.Tensor) -> tf.Operation:
-    """The operation that computed `tensor`, behind those that only pass it on."""
-    while tensor.op.type in ("Identity", "Cast", "Reshape", "Squeeze"):
-        tensor = tensor.op.inputs[0]
-    return tensor.op
-
-
-def _row_size(operations: list[tf.Operation]) -> int:
-    shapes = (tensor.shape for operation in operations for tensor in operation.outputs)
-    return max((math.prod(n or 1 for n in shape) for shape in shapes if shape.rank and shape[0] is None), default=1)
+HOW_TO_DRIVE = "Only Keras' dropout layers, and the dropout of its recurrent and attention layers, can be driven."
+Tensors = list[tf.Tensor]
 
 
 class Forward:
-    """The graphs of one architecture and input shape. Each takes `tracing.values(model)` first."""
+    """Serves every model of one architecture: its functions take `tracing.values(model)`, then one tensor per input.
 
-    def __init__(self, model: keras.Model, shapes: tuple[tuple[int, ...], ...], task: str | None) -> None:
-        self.model = model
-        self.signature = tracing.specs(model), [tf.TensorSpec((None, *shape)) for shape in shapes]
-        self.sites: list[masks.Site] = []
-        positions = []
+    A model that is not `traceable` runs one operation and one pass at a time, which is far slower. `rows` are a few
+    inputs to try the model on.
+    """
 
-        def record(site: masks.Site) -> None:
-            self.sites.append(site)
-            positions.append(len(tf.compat.v1.get_default_graph().get_operations()))
+    def __init__(
+        self, model: keras.Model, layout: Layout, task: str | None, rows: list[np.ndarray], traceable: bool
+    ) -> None:
+        self.model = frozen_copy(model)
+        self.layout = layout
+        self.traceable = traceable
+        self.signature = tracing.specs(model), layout.specs()
+        half_precision = any("float16" in layer.compute_dtype for layer in layers_of(model))
+        self.tolerance = 3e-2 if half_precision else 2e-4
+        self.rows_interact = False  # whether a row's output depends on the other rows of its batch
+        self.training = False  # the flag that the model gets in passes with dropout
+        self.undrivable: str | None = None  # why the model cannot be sampled
 
-        raw = tracing.Graph(lambda weights, x: self._output(weights, x, record), *self.signature)
-        self.ending, self.width = _source(raw.traced.outputs[0]).type, raw.traced.outputs[0].shape[-1]
-        operations = raw.traced.graph.get_operations()
-        self.row_size, self.pass_size = _row_size(operations), _row_size(operations[min(positions, default=0) :])
+        self.survey = self._survey(rows, training=False)
+        if self.survey.random:
+            raise InputError(
+                f"The model draws random numbers even in inference ({self.survey.random[0]}). {HOW_TO_DRIVE}"
+            )
+        self.sites = self.survey.sites
+        self.readout = read_output(model, self.survey.output, self.keras_output(model, rows).numpy(), task)
+        self.classes = self.readout.classes
+        self.task = "classification" if self.classes else "regression"
+        self.regression = not self.classes
+        self.width = self.readout.width
 
-        loss = getattr(model, "loss", None)
-        one_logit = "crossentropy" in str(getattr(loss, "__name__", loss)).lower()
-        numeric = self.width == 1 and self.ending != "Sigmoid" and not one_logit
-        self.regression = numeric if task is None else task == "regression"
-        if self.regression and self.width != 1:
-            raise InputError(f"Regression needs a model with one output, and this one has {self.width}.")
-        if self.width > 1 and self.ending not in ("Softmax", "Sigmoid"):
-            probe = raw(tracing.values(model), [tf.ones((1, *shape)) for shape in shapes]).numpy()
-            self.ending = "probabilities" if probe.min() >= 0 and abs(probe.sum() - 1) < 1e-4 else "logits"
+    def _survey(self, rows: list[np.ndarray], training: bool) -> survey.Survey:
+        if self.traceable:
+            return survey.by_tracing(self.model, self.layout, training)
+        return survey.by_running(self.model, self.layout, training, rows)
 
-    def _output(self, weights: list[tf.Tensor], x: list[tf.Tensor], supply: masks.Supplier) -> tf.Tensor:
-        structure = getattr(self.model, "_inputs_struct", None)
-        inputs = x[0] if structure is None else keras.tree.pack_sequence_as(structure, x)
-        with tracing.using(self.model, weights), masks.supplied(self.model, supply):
-            outputs = keras.tree.flatten(self.model(inputs, training=False))
-        if len(outputs) != 1 or len(outputs[0].shape) > 2:
-            raise InputError("The model must have one output, of shape (rows, classes) or (rows, 1).")
-        return outputs[0] if len(outputs[0].shape) == 2 else tf.reshape(outputs[0], (-1, 1))
+    def look_for_dropout_in_training(self, rows: list[np.ndarray]) -> None:
+        """A user's own code may reach some of its dropout only `if training`."""
+        try:
+            in_training = self._survey(rows, training=True)
+        except Exception:  # such as a model that needs labels in training, and so has shown all that it can
+            return
+        if own_dropout := [name for name in in_training.random if "drop" in name.lower()]:
+            self.undrivable = f"The model has dropout that draws its own random numbers ({own_dropout[0]})."
+        elif len(in_training.sites) > len(self.sites):
+            weights, x = tracing.values(self.model), [tf.constant(array) for array in rows]
+            plain, trained = (self.readout(self.output(weights, x, training=flag)).numpy() for flag in (False, True))
+            if in_training.random or not self.is_close(trained, plain):
+                self.undrivable = "Some of the model's dropout runs only in training, where its other steps change too."
+            self.training, self.sites = True, in_training.sites
 
-    def _logits(self, output: tf.Tensor) -> tf.Tensor:
-        if self.ending in ("Softmax", "Sigmoid"):
-            output = tf.reshape(_source(output).inputs[0], (-1, self.width))
-        output = tf.cast(output, tf.float32)
-        if self.width == 1:
-            return tf.concat([tf.zeros_like(output), output], axis=1)
-        if self.ending == "Sigmoid":  # one sigmoid a class, rescaled to sum to 1
-            return tf.math.log_sigmoid(output)
-        return tf.math.log(tf.maximum(output, 1e-30)) if self.ending == "probabilities" else output
+    def keras_output(self, model: keras.Model, rows: list[np.ndarray]) -> tf.Tensor:
+        """What the model itself gives in inference, (rows, width).
 
-    def finish(self, output: tf.Tensor) -> tf.Tensor:
-        return tf.cast(output, tf.float32) if self.regression else tf.nn.softmax(self._logits(output))
+        A model that insists on dropout or on batch statistics has no such answer, so its replica gives one.
+        """
+        if self.survey.overruled:
+            model = replica(model, Controller(no_dropout))
+        with keras.StatelessScope():  # so that no seed or state of the model moves on
+            return one_output(model(self.layout.pack(model, [tf.constant(array) for array in rows]), training=False))
 
-    def logits(self, weights: list[tf.Tensor], x: list[tf.Tensor]) -> tf.Tensor:
+    def is_close(self, found: np.ndarray, expected: np.ndarray) -> bool:
+        """Whether two results differ by no more than rounding can explain."""
+        scale = 1 if self.classes else np.abs(np.nan_to_num(expected)).max()
+        return found.shape == expected.shape and np.allclose(found, expected, 0, self.tolerance * scale, equal_nan=True)
+
+    def output(self, weights: Tensors, x: Tensors, drop: Drop = no_dropout, training: bool = False) -> tf.Tensor:
+        """The model's own output, (rows, width), with `drop` in place of each dropout."""
+        if not self.traceable and not tf.executing_eagerly():
+            raise tracing.NotTraceable
+        model = replica(self.model, Controller(drop))
+        with tracing.using(self.model, weights):
+            return one_output(model(self.layout.pack(model, x), training=training))
+
+    def logits(self, weights: Tensors, x: Tensors) -> tf.Tensor:
         """(rows, classes), without dropout."""
-        return self._logits(self._output(weights, x, lambda _: None))
+        return self.readout.logits(self.output(weights, x))
 
-    def passes(self, weights: list[tf.Tensor], x: list[tf.Tensor], draws: list[tf.Tensor], rates: Any) -> tf.Tensor:
-        """(passes, rows, classes). Vectorising over the masks alone runs whatever precedes them only once."""
+    def passes(self, weights: Tensors, x: Tensors, uniform: Tensors, rates: tf.Tensor) -> tf.Tensor:
+        """(passes, rows, classes), with the masks of `draw_masks`."""
 
-        def one_pass(uniforms: list[tf.Tensor]) -> tf.Tensor:
-            supply = zip(uniforms, tf.unstack(rates), strict=True)
-            return self.finish(self._output(weights, x, lambda _: next(supply)))
+        def one_pass(numbers: Tensors) -> tf.Tensor:
+            remaining = list(zip(self.sites, numbers, tf.unstack(rates), strict=True))
 
-        return tf.vectorized_map(one_pass, draws, warn=False)
+            def drop(site: Site, x: tf.Tensor) -> tf.Tensor:
+                if not remaining or remaining[0][0] != site:
+                    raise InputError(
+                        "The number or shape of the model's dropout masks depends on the row, so they cannot be "
+                        "driven. Give its inputs a fixed length."
+                    )
+                _, uniform, rate = remaining.pop(0)
+                return masks.apply(site, x, uniform, rate)
 
-    @functools.cached_property
-    def mask_signature(self) -> tuple[list[tf.TensorSpec], tf.TensorSpec]:
-        return [tf.TensorSpec((None, *site.shape)) for site in self.sites], tf.TensorSpec((len(self.sites),))
+            return self.readout(self.output(weights, x, drop, self.training))
 
-    @functools.cached_property
-    def sampled(self) -> Any:
-        return tracing.Graph(self.passes, *self.signature, *self.mask_signature)
+        if tf.executing_eagerly():
+            return tf.stack([one_pass(list(numbers)) for numbers in zip(*uniform, strict=True)])
+        if not self.traceable:
+            raise tracing.NotTraceable
+        try:  # Vectorising over the masks alone runs whatever precedes the first dropout only once.
+            return tf.vectorized_map(one_pass, uniform, warn=False)
+        except (ValueError, TypeError, NotImplementedError, AssertionError):  # not every operation can be vectorised
+            return tf.map_fn(one_pass, uniform, fn_output_signature=tf.float32)
 
-    @functools.cached_property
-    def plain(self) -> Any:
-        return tracing.Graph(lambda weights, x: self.finish(self._output(weights, x, lambda _: None)), *self.signature)
+    def dropout_rates(self, rate: float | None) -> np.ndarray:
+        """The rate at each use of dropout: `rate`, or the layers' own if it is None."""
+        if self.undrivable:
+            raise InputError(f"{self.undrivable} {HOW_TO_DRIVE}")
+        return masks.rates(self.sites, rate)
 
-    @functools.cached_property
-    def last_hidden(self) -> Any:
-        """What enters the last matrix product, or the output itself if there is none."""
-
-        def hidden(weights: list[tf.Tensor], x: list[tf.Tensor]) -> tf.Tensor:
-            output = tensor = self._output(weights, x, lambda _: None)
-            while tensor.op.inputs and tensor.op.type != "MatMul":
-                tensor = tensor.op.inputs[0]
-            return tf.cast(tensor.op.inputs[0] if tensor.op.inputs else output, tf.float32)
-
-        return tracing.Graph(hidden, *self.signature)
-
-    def chunk_rows(self, passes: int) -> int:
-        return max(1, CHUNK_FLOATS // max(self.row_size, passes * self.pass_size))
-
-    def masks(self, model: keras.Model, passes: int, rate: float | None, seed: int) -> tuple[list[tf.Tensor], Any]:
-        """The arguments of `passes` that define the thinned networks."""
-        if not isinstance(passes, int | np.integer) or passes < 1:
-            raise InputError(f"passes must be a whole number of at least 1, not {passes}.")
-        rates = self.rates(model, rate)
+    def draw_masks(self, passes: int, rate: float | None, seed: int) -> tuple[Tensors, tf.Tensor]:
+        """The last two arguments of `passes`."""
+        rates = self.dropout_rates(rate)
         if not rates.any():
             advice = "Give a rate above 0, such as rate=0.1" if self.sites else "Add a Dropout layer"
             raise InputError(f"No dropout is active in this model, so every pass would agree. {advice}.")
-        return masks.draws(tuple(site.shape for site in self.sites), passes, seed), tf.constant(rates)
+        return masks.uniform_numbers(self.sites, passes, seed), tf.constant(rates)
 
     def rates(self, model: keras.Model, rate: float | None) -> np.ndarray:
-        sites = self.sites
-        if model is not self.model:  # a twin, whose own layers hold its rates
-            sites = [masks.Site(model.get_layer(site.layer.name), site.rate_name, site.shape) for site in sites]
-        return masks.rates(sites, rate)
+        return self.dropout_rates(rate)
+
+    def masks(self, model: keras.Model, passes: int, rate: float | None, seed: int) -> tuple[Tensors, tf.Tensor]:
+        return self.draw_masks(passes, rate, seed)
+
+    @property
+    def mask_signature(self) -> tuple[list[tf.TensorSpec], tf.TensorSpec]:
+        return [tf.TensorSpec((None, *site.shape)) for site in self.sites], tf.TensorSpec((len(self.sites),))
+
+    def chunk_rows(self, passes: int) -> int:
+        """How many rows to run at once."""
+        if self.rows_interact:
+            return 1
+        if not self.traceable:
+            passes = 1
+        return max(1, CHUNK_FLOATS // max(self.survey.row_size, passes * self.survey.pass_size))
+
+    @functools.cached_property
+    def plain(self) -> tracing.Graph:
+        """Probabilities or values without dropout."""
+        return tracing.Graph(lambda weights, x: self.readout(self.output(weights, x)), *self.signature)
 
 
-_forward = tracing.once_per_architecture(Forward)
+def prepare(model: keras.Model, X: Any, task: str | None = None) -> Any:
+    from nirvana.mc_dropout import reading
 
-
-def prepare(model: keras.Model, X: Any, task: str | None = None) -> tuple[Forward, list[np.ndarray]]:
-    """Check a model and its input at the door. Gives its graphs, and one float32 array per input of the model."""
-    if not isinstance(model, keras.Model):
-        raise InputError(
-            f"Expected a Keras model, not {type(model).__name__}. Open a file with keras.models.load_model."
-        )
-    if task not in (None, *TASKS):
-        raise InputError(f'task must be "classification" or "regression", not {task!r}.')
-    expected = [tuple(tensor.shape[1:]) for tensor in getattr(model, "_inputs", None) or []]
-    if isinstance(model, keras.Sequential) and model.built:
-        expected = [tuple(tensor.shape[1:]) for tensor in model.inputs]
-    given = [X[key] for key in sorted(X)] if isinstance(X, dict) else X if len(expected) > 1 else [X]
-    try:
-        arrays = [np.asarray(part, dtype=np.float32) for part in given]
-    except (TypeError, ValueError) as error:
-        raise InputError(f"X must hold numbers only: {error}.") from error
-    shapes = tuple(array.shape[1:] for array in arrays)
-    fits = len(shapes) == len(expected) and all(
-        map(tf.TensorShape.is_compatible_with, map(tf.TensorShape, expected), shapes)
-    )
-    if (expected and not fits) or not all(array.ndim for array in arrays):
-        wanted = " and ".join(str(("rows", *shape)).replace("'", "") for shape in expected)
-        raise InputError(f"The model takes {wanted}, but X has shape {' and '.join(str(a.shape) for a in arrays)}.")
-    for array in arrays:
-        if array.size and not np.isfinite([array.min(), array.max()]).all():
-            row = np.argwhere(~np.isfinite(array))[0, 0]
-            raise InputError(f"Row {row} of X holds NaN or an infinity. Fill in or leave out such rows.")
-    if not model.built:
-        model(arrays[0][:1])
-    return _forward(model, shapes, task), arrays
+    return reading.prepare(model, X, task)

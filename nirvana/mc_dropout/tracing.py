@@ -1,4 +1,4 @@
-"""Keras models as pure TensorFlow graphs that take their weights as arguments, so that one trace serves many models."""
+"""Keras models as TensorFlow graphs that take their weights as arguments, so that one trace serves many models."""
 
 import functools
 import threading
@@ -9,53 +9,72 @@ import keras
 import tensorflow as tf
 
 R = TypeVar("R")
-_TRACING = threading.RLock()
-_TWINS: dict[str, keras.Model] = {}
+
+# Tracing is Python work, so two threads gain nothing from doing it at once, and would often trace the same graph.
+LOCK = threading.RLock()
+
+
+class NotTraceable(Exception):
+    """Raised during a trace by a model that gives Keras' answers only when it runs one operation at a time."""
+
+
+def traced_once(build: Callable[..., R]) -> Callable[..., R]:
+    """Remember what `build` returns for the same arguments, of which the first is usually a `Forward`."""
+    holder_for = functools.lru_cache(maxsize=64)(lambda *arguments: [])
+
+    @functools.wraps(build, updated=())
+    def remembered(*arguments: Any) -> R:
+        if found := holder_for(*arguments):  # without waiting for another thread's trace
+            return found[0]
+        with LOCK:
+            holder = holder_for(*arguments)
+            if not holder:
+                holder.append(build(*arguments))
+            return holder[0]
+
+    return remembered
 
 
 def once_per_architecture(build: Callable[..., R]) -> Callable[..., R]:
-    """Cache `build(model, *settings)`, which traces graphs and so must not run in two threads at once.
-
-    The networks of `nirvana.models.networks` name their architecture and share an entry. Any other model has its own.
-    """
-    remembered = functools.lru_cache(maxsize=32)(lambda model, _layers, *settings: build(model, *settings))
-
-    @functools.wraps(build)
-    def shared(model: keras.Model, *settings: Any) -> R:
-        with _TRACING:
-            if architecture := getattr(model, "nirvana_architecture", None):
-                model = _TWINS.setdefault(f"{architecture} {[v.trainable for v in model.variables]}", model)
-            return remembered(model, tuple(model.layers), *settings)
-
-    return shared
+    remembered = traced_once(lambda forward, *settings: build(forward.model, forward, *settings))
+    return lambda model, forward, *settings: remembered(forward, *settings)
 
 
 class Graph:
-    """A function traced for one signature, which returns one tensor or a nest of them."""
+    """A function traced for one signature. If it calls a model that cannot be traced, it runs as plain Python."""
 
     def __init__(self, function: Callable[..., Any], *signature: Any) -> None:
-        with _TRACING:
-            self.traced = tf.function(function, autograph=False).get_concrete_function(*signature)
+        self.function = function
+        with LOCK:
+            try:
+                self.traced = tf.function(function, autograph=False).get_concrete_function(*signature)
+            except NotTraceable:
+                self.traced = None
+        self.captured = [] if self.traced is None else self.traced.captured_inputs
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: Any, captured: list[tf.Tensor] | None = None) -> Any:
+        """`captured` replaces the tensors that the trace took from outside, such as the handles of variables."""
+        if self.traced is None:
+            return self.function(*tf.nest.map_structure(tf.convert_to_tensor, arguments))
+        flat = [value if isinstance(value, tf.Tensor) else tf.constant(value) for value in tf.nest.flatten(arguments)]
         # The public call matches the arguments against the signature, which takes longer than a small network does.
-        flat = [value if tf.is_tensor(value) else tf.constant(value) for value in tf.nest.flatten(arguments)]
-        return self.traced._call_flat(flat, self.traced.captured_inputs)
+        return self.traced._call_flat(flat, captured or self.captured)
 
 
 def values(model: keras.Model) -> list[tf.Tensor]:
-    """Handles to the model's variables, which a graph reads for itself."""
-    return [variable.value.handle for variable in model.variables]
+    """Handles to the model's weights. A graph reads them when it runs, so it always sees the current ones."""
+    return [weight.value.handle for weight in model.weights]
 
 
 def specs(model: keras.Model) -> list[tf.TensorSpec]:
-    return [tf.TensorSpec((), tf.resource) for _ in model.variables]
+    """The signature of `values(model)`."""
+    return [tf.TensorSpec((), tf.resource) for _ in model.weights]
 
 
 def using(model: keras.Model, weights: list[tf.Tensor]) -> keras.StatelessScope:
     """A scope in which `model` computes with `weights`, and from which no update reaches it."""
-    read = [
-        (variable, tf.ensure_shape(tf.raw_ops.ReadVariableOp(resource=handle, dtype=variable.dtype), variable.shape))
-        for variable, handle in zip(model.variables, weights, strict=True)
-    ]
-    return keras.StatelessScope(read)
+    replacements = []
+    for weight, handle in zip(model.weights, weights, strict=True):
+        value = tf.raw_ops.ReadVariableOp(resource=handle, dtype=weight.dtype)
+        replacements.append((weight, tf.ensure_shape(value, weight.shape)))
+    return keras.StatelessScope(replacements)

@@ -1,61 +1,113 @@
-"""The papers' networks, with the settings that each is trained with."""
+"""From a recipe to an untrained network whose initial weights depend on a seed alone."""
 
-from dataclasses import dataclass, replace
+import copy
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import keras
+import numpy as np
 from keras import layers
 
+from nirvana.errors import InputError
+from nirvana.mc_dropout import tracing
+from nirvana.mc_dropout.architecture import Snapshot, architecture_key
+from nirvana.mc_dropout.reading import prepare
+from nirvana.mc_dropout.replica import DROPOUT_LAYERS, layers_of
 from nirvana.models.pointnet import PointFeatures
+from nirvana.models.recipes import RECIPES, Builder, Recipe, recipe_for
 
-DROP = 0  # in a list of widths: a Dropout layer
+__all__ = ["RECIPES", "TARGET_UNITS", "Recipe", "build", "copy_of", "recipe_for"]
 
-
-@dataclass(frozen=True)
-class Recipe:
-    widths: tuple[int, ...]
-    per_point: tuple[int, ...] = ()  # layers applied to each point alike, then pooled by their maximum
-    rate: float = 0.1
-    dropout_in_training: bool = False
-    optimizer: str = "rmsprop"
-    learning_rate: float = 0.01
-    batch: int = 256
-    patience: int = 20
-    stop_on_errors: bool = False  # on few objects, the loss rises from the first epochs while accuracy still improves
+TARGET_UNITS = "target_units"  # the name of a regression's last layer
 
 
-LIDAR = Recipe((), rate=0.09, dropout_in_training=True, optimizer="adam", learning_rate=0.001, patience=15)
-RECIPES = {
-    "table": Recipe((100, DROP, 200, DROP, 100, DROP)),
-    "images": Recipe((128, DROP, 64, DROP), learning_rate=0.001, batch=32),
-    "dense": replace(LIDAR, widths=(100, DROP, 200, DROP, 100), batch=128, stop_on_errors=True),
-    "PointNet": replace(LIDAR, widths=(64, DROP, 32, DROP), per_point=(32, 64), batch=32, patience=10),
-}
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """A layer that is given no seed takes one from Python's `random`, which all threads share, so they take turns."""
+    with tracing.LOCK:
+        state = random.getstate()
+        random.seed(int(seed))
+        try:
+            yield
+        finally:
+            random.setstate(state)
+
+
+def _stack_of(recipe: Recipe, shape: tuple[int, ...], classes: int, seed: int) -> list[keras.Layer]:
+    stack: list[keras.Layer] = []
+
+    def add_dense(width: int, activation: str | None) -> None:
+        initializer = keras.initializers.GlorotUniform(seed=100 * seed + len(stack))
+        stack.append(layers.Dense(width, activation, kernel_initializer=initializer, name=f"dense_{len(stack)}"))
+
+    if recipe.per_point:
+        stack.append(PointFeatures(recipe.per_point, seed=100 * seed + 50, name="point_features"))
+    elif len(shape) > 1:
+        stack.append(layers.Flatten(name="flatten"))
+    for number, width in enumerate(recipe.widths, start=1):
+        add_dense(width, "relu")
+        if recipe.dropout_after_last or number < len(recipe.widths):
+            stack.append(layers.Dropout(recipe.rate, seed=len(stack), name=f"dropout_{len(stack)}"))
+    add_dense(classes or 1, "softmax" if classes else None)
+    return stack
+
+
+def _set_dropout_rates(model: keras.Model, rate: float) -> None:
+    for layer in layers_of(model):
+        if isinstance(layer, DROPOUT_LAYERS) and layer.rate > 0:
+            layer.rate = rate
+        for name in ("dropout", "recurrent_dropout"):  # of recurrent cells and of attention
+            if isinstance(vars(layer).get(name), float) and vars(layer)[name] > 0:
+                setattr(layer, name, rate)
+
+
+def _users_network(builder: Builder, rate: float | None, shape: tuple[int, ...], classes: int, seed: int) -> Any:
+    blank = np.zeros((1, *shape), np.float32)
+    with _seeded(seed):
+        model = builder(shape, classes)
+        if not isinstance(model, keras.Model):
+            raise InputError(f"The function that builds the network must return a Keras model, not {model!r}.")
+        if rate is not None:
+            _set_dropout_rates(model, rate)
+        forward, _ = prepare(model, blank, "classification" if classes else "regression")  # creates missing weights
+    if forward.classes != classes:
+        raise InputError(f"The network that was built has {forward.classes} classes, and the data has {classes}.")
+    if classes and forward.width == 1 and forward.readout.ending == "logits":  # or it would pass for a regression
+        return keras.Sequential([keras.Input(shape), model, layers.Activation("sigmoid")])
+    return model
 
 
 def build(recipe: Recipe, shape: tuple[int, ...], classes: int, seed: int) -> keras.Model:
-    """An untrained network for rows of `shape`. With no classes, a regression.
+    """An untrained network for rows of `shape`. With 0 classes it is a regression.
 
     A regression ends in a frozen layer, which training sets so that it turns standard scores into the target's units.
     """
-    stack: list[keras.Layer] = []
-
-    def add(kind: type[keras.Layer], *args: object, **settings: object) -> None:
-        if kind is layers.Dense:
-            settings["kernel_initializer"] = keras.initializers.GlorotUniform(seed=100 * seed + len(stack))
-        stack.append(kind(*args, name=f"{kind.__name__.lower()}_{len(stack)}", **settings))
-
-    if recipe.per_point:
-        add(PointFeatures, recipe.per_point, seed=100 * seed + 50)
-    elif len(shape) > 1:
-        add(layers.Flatten)
-    for width in recipe.widths:
-        if width == DROP:
-            add(layers.Dropout, recipe.rate, seed=len(stack))
-        else:
-            add(layers.Dense, width, "relu")
-    add(layers.Dense, classes or 1, "softmax" if classes else None)
+    shape = tuple(shape)
+    if recipe.build is None:
+        stack = _stack_of(recipe, shape, classes, seed)
+    else:
+        stack = [_users_network(recipe.build, recipe.rate, shape, classes, seed)]
+        if classes:
+            return stack[0]
     if not classes:
-        add(layers.Dense, 1, trainable=False)
-    network = keras.Sequential([keras.Input(shape), *stack], name="network")
-    network.nirvana_architecture = repr((recipe.widths, recipe.per_point, recipe.rate, shape, classes))
-    return network
+        stack.append(layers.Dense(1, kernel_initializer="ones", trainable=False, name=TARGET_UNITS))
+    return keras.Sequential([keras.Input(shape), *stack], name="network")
+
+
+def copy_of(model: keras.Model) -> keras.Model:
+    """A model with the same layers and its own copy of the weights, to train on without changing the original."""
+    snapshot = Snapshot(model)
+    with tracing.LOCK:  # new layers draw seeds, which would disturb a network that another thread is building
+        if architecture_key(model, snapshot) is not None:  # its config and its weights are all there is to it
+            clone = keras.models.clone_model(model)
+            clone.set_weights(model.get_weights())
+            if model.compiled and not clone.compiled:
+                clone.compile(optimizer=None, loss=model.loss)
+            return clone
+        try:  # Keras copies a model by saving it, and can open only the classes and functions that it is told of.
+            with keras.saving.custom_object_scope({code.__name__: code for code in snapshot.user_code()}):
+                return copy.deepcopy(model)
+        except (TypeError, ValueError, NotImplementedError) as error:
+            raise InputError(f"Keras cannot copy this model. Give its own classes a get_config. {error}") from error

@@ -1,5 +1,8 @@
-"""Training with a whole epoch in one graph call, which is where `model.fit` loses its time."""
+"""Training with many batches in one graph call, which is where `model.fit` loses its time."""
 
+import itertools
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -7,114 +10,205 @@ import numpy as np
 import tensorflow as tf
 
 from nirvana.cache import cached
+from nirvana.errors import InputError
 from nirvana.mc_dropout import tracing
+from nirvana.mc_dropout.forward import Forward
+from nirvana.mc_dropout.outputs import one_output
+from nirvana.mc_dropout.reading import prepare
+from nirvana.mc_dropout.replica import Controller, frozen_copy, no_dropout, replica
 from nirvana.mc_dropout.sampling import predict
-from nirvana.models.networks import Recipe, build
+from nirvana.models.networks import TARGET_UNITS, build
+from nirvana.models.recipes import OPTIMIZERS, Recipe
+from nirvana.parallel import stop_if_cancelled
 
-Rows = tuple[np.ndarray, np.ndarray]  # inputs and targets
-
-
-def _update(
-    recipe: Recipe, step: tf.Tensor, weight: tf.Tensor, gradient: tf.Tensor, mean: tf.Tensor, square: tf.Tensor
-) -> tuple[tf.Tensor, ...]:
-    """Keras' RMSprop and Adam as pure functions: on TensorFlow its own work only on variables, one trace per model."""
-    if recipe.optimizer == "rmsprop":
-        square = 0.9 * square + 0.1 * tf.square(gradient)
-        return weight - recipe.learning_rate * gradient * tf.math.rsqrt(square + 1e-7), mean, square
-    mean, square = 0.9 * mean + 0.1 * gradient, 0.999 * square + 0.001 * tf.square(gradient)
-    size = recipe.learning_rate * tf.sqrt(1 - 0.999**step) / (1 - 0.9**step)
-    return weight - size * mean / (tf.sqrt(square) + 1e-7), mean, square
+Rows = tuple[Any, np.ndarray]  # inputs, as an array or one array per input, and targets
+BATCHES_PER_CALL = 32  # a call cannot be interrupted
 
 
-@tracing.once_per_architecture
-def _epoch(network: keras.Model, recipe: Recipe) -> Any:
-    def epoch(state: list[Any], X: tf.Tensor, y: tf.Tensor, batches: tf.Tensor) -> list[Any]:
-        def one_batch(i: tf.Tensor, state: list[Any]) -> tuple[tf.Tensor, list[Any]]:
-            step, weights, means, squares, fixed = state
-            with tf.GradientTape() as tape:
-                tape.watch(weights)
-                output, updated = network.stateless_call(
-                    weights, fixed, tf.gather(X, batches[i]), training=recipe.dropout_in_training
-                )
-                target = tf.gather(y, batches[i])
-                if output.shape[-1] == 1:
-                    loss = tf.square((output[:, 0] - target) / fixed[-2][0, 0])
-                else:
-                    loss = keras.losses.sparse_categorical_crossentropy(target, output)
-                loss = tf.reduce_mean(loss)
-            changes = zip(weights, tape.gradient(loss, weights), means, squares, strict=True)
-            new = zip(*(_update(recipe, step + 1, *change) for change in changes), strict=True)
-            return i + 1, [step + 1, *map(list, new), [tf.convert_to_tensor(value) for value in updated]]
-
-        return tf.while_loop(lambda i, _: i < tf.shape(batches)[0], one_batch, (0, state), parallel_iterations=1)[1]
-
-    state = tf.nest.map_structure(tf.TensorSpec.from_tensor, _fresh_state(network, np.random.default_rng(0)))
-    data = tf.TensorSpec(network.input_shape), tf.TensorSpec([None]), tf.TensorSpec([None, None], tf.int64)
-    return tracing.Graph(epoch, state, *data)
+def _optimizer(name: str, variables: list[keras.Variable]) -> keras.Optimizer:
+    optimizer = OPTIMIZERS[name]()
+    optimizer.build(variables)
+    return optimizer
 
 
-def _fresh_state(network: keras.Model, rng: np.random.Generator) -> list[Any]:
-    weights = [tf.convert_to_tensor(variable) for variable in network.trainable_variables]
-    fixed = [
-        tf.convert_to_tensor(variable if "float" in variable.dtype else rng.integers(2**30, size=2), variable.dtype)
-        for variable in network.non_trainable_variables  # those that are not floats are the seeds of dropout
-    ]
-    zeros = [tf.zeros_like(weight) for weight in weights]
-    return [tf.constant(0.0), weights, zeros, zeros, fixed]
+class _Steps:
+    """Keras' own training step on a run of batches, traced once for all networks of one architecture.
+
+    The trace holds the variables of one network and one optimiser. Each `Trainer` calls it with its own in their place.
+    """
+
+    def __init__(self, forward: Forward, optimizer: str, with_dropout: bool, trainable: tuple[bool, ...]) -> None:
+        self.forward = forward
+        self.with_dropout = with_dropout
+        self.variables = list(itertools.compress(forward.model.weights, trainable))
+        self.optimizer = _optimizer(optimizer, self.variables)
+        data = forward.layout.specs(), tf.TensorSpec([None]), tf.TensorSpec([None])
+        self.graph = tracing.Graph(self.run, *data, tf.TensorSpec([None, None], tf.int64))
+
+    def _loss(self, x: list[tf.Tensor], y: tf.Tensor, row_weights: tf.Tensor) -> tf.Tensor:
+        if self.with_dropout:
+            network = frozen_copy(self.forward.model)
+        else:
+            network = replica(self.forward.model, Controller(no_dropout), learning=True)
+        output = one_output(network(self.forward.layout.pack(network, x), training=True))
+        if self.forward.classes:
+            logits = self.forward.readout.logits(output)
+            losses = tf.nn.softmax_cross_entropy_with_logits(tf.one_hot(tf.cast(y, tf.int32), logits.shape[1]), logits)
+        else:
+            losses = tf.square(tf.cast(output[:, 0], tf.float32) - y)
+        penalties = [tf.cast(tf.reduce_sum(penalty), tf.float32) for penalty in network.losses]
+        return sum(penalties, tf.reduce_mean(losses * row_weights))
+
+    def run(self, X: list[tf.Tensor], y: tf.Tensor, row_weights: tf.Tensor, batches: tf.Tensor) -> tf.Tensor:
+        if not self.forward.traceable and not tf.executing_eagerly():
+            raise tracing.NotTraceable
+
+        def step(number: tf.Tensor) -> list[tf.Tensor]:
+            rows = batches[number]
+            with tf.GradientTape(watch_accessed_variables=False) as tape:
+                tape.watch([variable.value for variable in self.variables])
+                loss = self._loss([tf.gather(x, rows) for x in X], tf.gather(y, rows), tf.gather(row_weights, rows))
+            self.optimizer.apply(tape.gradient(loss, self.variables), self.variables)
+            return [number + 1]
+
+        return tf.while_loop(lambda number: number < tf.shape(batches)[0], step, [0], parallel_iterations=1)[0]
 
 
-def mean_loss(output: np.ndarray, y: np.ndarray) -> float:
+_shared_steps = tracing.traced_once(_Steps)
+
+
+def mean_loss(output: np.ndarray, y: np.ndarray, row_weights: np.ndarray | None = None) -> float:
     """Cross-entropy of probabilities (rows, classes), or squared error of values (rows, 1)."""
     if output.shape[1] == 1:
-        return float(np.mean(np.square(output[:, 0] - y)))
-    return float(-np.log(np.maximum(output[np.arange(len(y)), y], 1e-7)).mean())
+        losses = np.square(output[:, 0] - y)
+    else:
+        losses = -np.log(np.maximum(output[np.arange(len(y)), y], 1e-7))
+    return float(np.average(losses, weights=row_weights))
 
 
 class Trainer:
-    """Trains a network of `nirvana.models.networks` in place. The optimiser's state carries over from call to call."""
+    """Trains any Keras classifier or regression in place. The optimiser's state carries over from call to call.
 
-    def __init__(self, network: keras.Model, recipe: Recipe, seed: int) -> None:
-        self.network, self.recipe, self.rng = network, recipe, np.random.default_rng(seed)
-        self.state = _fresh_state(network, self.rng)
+    `class_weights` has one number for each class. It weighs the loss both in training and in early stopping.
+    `task="classification"` says that a single linear output is a logit.
+    """
 
-    def _adopt(self, state: list[Any]) -> None:
-        self.state = state
-        for variable, value in zip(self.network.trainable_variables, state[1], strict=True):
-            variable.value.assign(value)
+    def __init__(
+        self,
+        network: keras.Model,
+        recipe: Recipe,
+        seed: int,
+        class_weights: Sequence[float] | np.ndarray | None = None,
+        task: str | None = None,
+    ) -> None:
+        self.network = network
+        self.recipe = recipe
+        self.rng = np.random.default_rng(seed)
+        self.class_weights = None if class_weights is None else np.asarray(class_weights, np.float32)
+        self.task = task
+        self.steps: _Steps | None = None
 
-    def _loss(self, X: np.ndarray, y: np.ndarray) -> float:
-        output = predict(self.network, X)
-        return np.mean(output.argmax(axis=1) != y) if self.recipe.stop_on_errors else mean_loss(output, y)
+    def _start(self, forward: Forward) -> _Steps:
+        """Give this network an optimiser, and put the variables of both in the place of the traced ones."""
+        if self.class_weights is not None and self.class_weights.shape != (forward.classes,):
+            raise InputError(f"There are {forward.classes} classes, but {self.class_weights.size} class weights.")
+        if not self.network.trainable_variables:
+            raise InputError("The model has no trainable weights.")
+        trainable = tuple(weight.trainable for weight in self.network.weights)
+        settings = forward, self.recipe.optimizer, self.recipe.dropout_in_training, trainable
+        if forward.traceable:
+            steps = _shared_steps(*settings)
+            optimizer = _optimizer(self.recipe.optimizer, list(itertools.compress(self.network.weights, trainable)))
+        else:  # without a trace there is nothing to share
+            steps = _Steps(*settings)
+            optimizer = steps.optimizer
+        optimizer.learning_rate = self.recipe.learning_rate
+        traced = [*forward.model.variables, *steps.optimizer.variables]
+        own = [*self.network.variables, *optimizer.variables]
+        handles = {id(theirs.value.handle): ours.value.handle for theirs, ours in zip(traced, own, strict=True)}
+        self.captured = [handles.get(id(tensor), tensor) for tensor in steps.graph.captured]
+        self.variables = own
+
+        weights = {id(weight) for weight in self.network.weights}
+        for variable in self.network.variables:
+            if id(variable) not in weights and variable.name == "seed_generator_state":
+                variable.assign(self.rng.integers(2**30, size=2))
+        return steps
+
+    def _row_weights(self, y: np.ndarray) -> np.ndarray:
+        if self.class_weights is not None:
+            return self.class_weights[y]
+        last = self.network.layers[-1]
+        if last.name == TARGET_UNITS:  # so that the loss is that of standard scores
+            return np.full(len(y), float(last.kernel[0, 0]) ** -2)
+        return np.ones(len(y))
+
+    def _stopping_loss(self, X: Any, y: np.ndarray) -> float:
+        output = predict(self.network, X, self.task)
+        row_weights = None if self.class_weights is None else self.class_weights[y]
+        if self.recipe.stop_on_errors:
+            return float(np.average(output.argmax(axis=1) != y, weights=row_weights))
+        return mean_loss(output, y, row_weights)
 
     def fit(self, train: Rows, epochs: int, stop: Rows | None = None, epoch_rows: int | None = None) -> None:
         """With `stop` rows, end once their loss has not fallen for the recipe's patience, and keep the best epoch.
 
         An epoch is `epoch_rows` rows drawn without replacement, by default all, filled up to whole batches.
         """
-        epoch, batch = _epoch(self.network, self.recipe), min(self.recipe.batch, len(train[1]))
-        X, y = (tf.constant(array, tf.float32) for array in train)
-        steps = -(-(epoch_rows or len(y)) // batch)
-        best, lowest, best_epoch = self.state, np.inf, 0
-        for number in range(epochs):
-            batches = np.resize(self.rng.permutation(len(y)), (steps, batch))
-            self._adopt(epoch(self.state, X, y, batches))
-            loss = -number if stop is None else self._loss(*stop)
+        forward, arrays = prepare(self.network, train[0], self.task)
+        y = train[1]
+        self.steps = steps = self.steps or self._start(forward)
+        data = (
+            [tf.constant(x) for x in arrays],
+            tf.constant(y, tf.float32),
+            tf.constant(self._row_weights(y), "float32"),
+        )
+        batch = min(self.recipe.batch, len(y))
+        batch_count = math.ceil((epoch_rows or len(y)) / batch)
+
+        best_values, best_epoch, lowest = None, 0, math.inf
+        for epoch in range(epochs):
+            batches = np.resize(self.rng.permutation(len(y)), (batch_count, batch))
+            for start in range(0, batch_count, BATCHES_PER_CALL):
+                stop_if_cancelled()
+                steps.graph(*data, batches[start : start + BATCHES_PER_CALL], captured=self.captured)
+            if stop is None:
+                continue
+            loss = self._stopping_loss(*stop)
             if loss < lowest:
-                best, lowest, best_epoch = self.state, loss, number
-            elif number - best_epoch >= self.recipe.patience:
+                best_values, best_epoch, lowest = [each.value.read_value() for each in self.variables], epoch, loss
+            elif epoch - best_epoch >= self.recipe.patience:
                 break
-        self._adopt(best)
+
+        if best_values is not None:
+            for variable, value in zip(self.variables, best_values, strict=True):
+                variable.value.assign(value)
+        if not all(np.isfinite(weight.numpy()).all() for weight in self.network.trainable_variables):
+            raise InputError(
+                f"Training diverged at a learning rate of {self.recipe.learning_rate:g}: the weights are no longer "
+                "numbers. Give a lower learning_rate."
+            )
 
 
-def fit(recipe: Recipe, train: Rows, stop: Rows, classes: int, epochs: int, seed: int) -> keras.Model:
-    """A new network, trained with early stopping."""
-    network = build(recipe, train[0].shape[1:], classes, seed)
+def fit(
+    recipe: Recipe,
+    train: Rows,
+    stop: Rows,
+    classes: int,
+    epochs: int,
+    seed: int,
+    class_weights: Sequence[float] | np.ndarray | None = None,
+) -> keras.Model:
+    """A new network, trained with early stopping. With 0 classes it is a regression."""
+    X, y = train
+    network = build(recipe, X.shape[1:], classes, seed)
     if not classes:
-        network.layers[-1].set_weights([np.full((1, 1), train[1].std() or 1), np.full(1, train[1].mean())])
-    Trainer(network, recipe, seed).fit(train, epochs, stop)
+        network.get_layer(TARGET_UNITS).set_weights([np.full((1, 1), y.std() or 1), np.full(1, y.mean())])
+    Trainer(network, recipe, seed, class_weights).fit(train, epochs, stop)
     return network
 
 
 @cached
 def trained_weights(recipe: Recipe, train: Rows, stop: Rows, classes: int, epochs: int, seed: int) -> list[np.ndarray]:
+    """The weights of the network that `fit` gives, computed once and then read from the cache."""
     return fit(recipe, train, stop, classes, epochs, seed).get_weights()

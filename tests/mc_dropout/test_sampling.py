@@ -12,9 +12,9 @@ from scipy import special, stats
 
 import nirvana
 from nirvana.errors import InputError
-from nirvana.mc_dropout.forward import prepare
-from nirvana.mc_dropout.sampling import THINNING_PAYS_FROM, predict
-from nirvana.mc_dropout.thinning import thinned
+from nirvana.mc_dropout.sampling import predict
+
+THINNING_PAYS_FROM = 128
 
 
 def sequential(shape, *stack):
@@ -109,16 +109,6 @@ def test_samples_are_distributed_like_keras_own_dropout_and_do_not_depend_on_oth
     assert stats.ks_2samp(ours[:, 0, 0].round(5), theirs[:, 0].round(5)).pvalue > 0.001
     np.testing.assert_allclose(nirvana.sample(model, X[:1], passes=1500), ours[:, :1], atol=2e-6)
     np.testing.assert_allclose(predict(model, X), model(X), atol=2e-6)
-
-
-@pytest.mark.parametrize(
-    ("kind", "expected"),
-    [("sequential", True), ("functional", True), ("convolutional head", True), ("nested and branching", False)],
-)
-def test_dense_heads_take_the_thinned_path(kind, expected):
-    shape, build = MODELS[kind]
-    model = build(shape)
-    assert (thinned(model, prepare(model, rows(1, shape))[0]) is not None) == expected
 
 
 @pytest.mark.parametrize("rate", [0.05, 0.3, 0.4, 0.95])

@@ -16,7 +16,7 @@ y = X[:, :3].argmax(axis=1)
 
 @pytest.mark.parametrize("optimizer", ["rmsprop", "adam"])
 def test_updates_are_those_of_keras_optimisers(optimizer):
-    recipe = replace(RECIPES["table"], widths=(8,), optimizer=optimizer, batch=len(y))
+    recipe = replace(RECIPES["table"], widths=(8,), rate=0, optimizer=optimizer, batch=len(y))
     ours, theirs = (build(recipe, (5,), 3, seed=0) for _ in range(2))
     training.Trainer(ours, recipe, seed=0).fit((X, y), epochs=5)
     theirs.compile(

@@ -1,0 +1,139 @@
+"""The way in for every model: check its inputs, and find a forward pass that agrees with Keras on them."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from nirvana.errors import InputError
+from nirvana.mc_dropout import tracing
+from nirvana.mc_dropout.architecture import Snapshot, architecture_key
+from nirvana.mc_dropout.forward import Forward
+from nirvana.mc_dropout.inputs import Arrays, Layout, as_arrays, layout_of
+from nirvana.mc_dropout.outputs import TASKS, loss_kind
+from nirvana.mc_dropout.replica import layers_of
+
+ROWS_TO_COMPARE = 8
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """A forward pass that agreed with Keras on so many rows, when the model was as in the snapshot."""
+
+    forward: Forward
+    snapshot: Snapshot
+    rows: int
+    has_user_code: bool
+
+
+@dataclass
+class _Slot:
+    value: Any = None
+
+
+@functools.lru_cache(maxsize=32)
+def _last_reading(model: keras.Model, layout: Layout, task: str | None) -> _Slot:
+    return _Slot()
+
+
+@functools.lru_cache(maxsize=64)
+def _shared_forward(architecture: str, loss: str | None, layout: Layout, task: str | None) -> _Slot:
+    return _Slot()
+
+
+def few_rows(arrays: list[np.ndarray]) -> list[np.ndarray]:
+    """Rows from all over X to try a model on, or one blank row if X has none."""
+    count = len(arrays[0])
+    if count == 0:
+        return [np.full((1, *array.shape[1:]), "" if array.dtype == object else 0, array.dtype) for array in arrays]
+    chosen = np.linspace(0, count - 1, min(count, ROWS_TO_COMPARE)).astype(int)
+    return [array[chosen] for array in arrays]
+
+
+def _agrees(forward: Forward, model: keras.Model, rows: list[np.ndarray]) -> bool:
+    expected = forward.readout(forward.keras_output(model, rows)).numpy()
+    try:
+        return forward.is_close(forward.plain(tracing.values(model), rows).numpy(), expected)
+    except tf.errors.OpError:  # such as a graph that holds only for one size of batch
+        return False
+
+
+def _rows_interact(forward: Forward, model: keras.Model, rows: list[np.ndarray]) -> bool:
+    weights = tracing.values(model)
+    together = forward.plain(weights, rows).numpy()
+    alone = [forward.plain(weights, [array[[row]] for array in rows]).numpy() for row in range(len(together))]
+    return not forward.is_close(np.concatenate(alone), together)
+
+
+def _new_forward(model: keras.Model, layout: Layout, task: str | None, rows: list[np.ndarray]) -> Forward:
+    """A traced forward pass if that agrees with Keras, or else one that runs the layers as Keras does."""
+    try:
+        forward = Forward(model, layout, task, rows, traceable=True)
+        if _agrees(forward, model, rows):
+            return forward
+    except InputError:
+        raise
+    except Exception:  # Code that is not written for tracing can fail in any way. If it is broken, it fails below too.
+        pass
+    forward = Forward(model, layout, task, rows, traceable=False)
+    if not _agrees(forward, model, rows):
+        raise InputError("The model gives different answers each time that it is called on the same rows.")
+    return forward
+
+
+def _read(model: keras.Model, layout: Layout, task: str | None, rows: list[np.ndarray]) -> Forward:
+    """The forward pass of an earlier model of this architecture, or a new one."""
+    snapshot = Snapshot(model)
+    architecture = architecture_key(model, snapshot)
+    shared = _Slot() if architecture is None else _shared_forward(architecture, loss_kind(model), layout, task)
+    if shared.value is None:
+        with tracing.LOCK:
+            if shared.value is None:  # unless another thread got there first
+                forward = _new_forward(model, layout, task, rows)
+                if snapshot.has_user_code():
+                    forward.look_for_dropout_in_training(rows)
+                shared.value = forward
+                return forward
+    if _agrees(shared.value, model, rows):
+        return shared.value
+    return _new_forward(model, layout, task, rows)
+
+
+def _checked(last: _Reading | None, model: keras.Model, layout: Layout, task: str | None, rows: Any) -> _Reading:
+    if last is not None and last.snapshot.is_current() and _agrees(last.forward, model, rows):
+        forward = last.forward
+    else:
+        if not all(layer.built for layer in layers_of(model)):
+            model(layout.pack(model, [tf.constant(array) for array in rows]), training=False)
+        forward = _read(model, layout, task, rows)
+    if len(rows[0]) > 1 and not forward.rows_interact:
+        forward.rows_interact = _rows_interact(forward, model, rows)
+    snapshot = Snapshot(model)
+    return _Reading(forward, snapshot, len(rows[0]), snapshot.has_user_code())
+
+
+def prepare(model: keras.Model, X: Any, task: str | None = None) -> tuple[Forward, Arrays]:
+    """The model's forward pass, and X as one array per input.
+
+    The pass is compared with Keras on a few rows of X when the model is new or has changed. A model that runs a user's
+    own code could change unseen, so it is compared on every call.
+    """
+    if task not in (None, *TASKS):
+        raise InputError(f'task must be "classification" or "regression", not {task!r}.')
+    arrays = as_arrays(model, X)
+    layout = layout_of(model, X, arrays)
+    slot = _last_reading(model, layout, task)
+    last = slot.value
+    enough_rows = last is not None and last.rows >= min(len(arrays[0]), ROWS_TO_COMPARE)
+    if enough_rows and not last.has_user_code and last.snapshot.is_current():
+        return last.forward, arrays
+    try:
+        slot.value = reading = _checked(last, model, layout, task, few_rows(arrays))
+    except InputError:
+        raise
+    except (ValueError, TypeError, tf.errors.OpError) as error:
+        raise InputError(f"Keras cannot run the model on these rows. {error}") from error
+    return reading.forward, arrays
