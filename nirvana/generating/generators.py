@@ -1,79 +1,76 @@
 """Inputs that a classifier is uncertain about, each within a budget of noise from a real one."""
 
+import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
-from sklearn.metrics import euclidean_distances
 
 from nirvana.errors import InputError, suggest
-from nirvana.generating import boundary, nsga2
-from nirvana.mc_dropout.forward import prepare
+from nirvana.generating import arguments, density, gradients, nsga2
+from nirvana.generating.limits import norms
+from nirvana.generating.target import Target, is_movable, side_by_side
+from nirvana.mc_dropout.inputs import as_arrays
 from nirvana.mc_dropout.sampling import uncertainty
 
-KERNELS = 2000
-KDE_STEPS = 5
+
+class Settings(NamedTuple):
+    """What a generator is told besides its target."""
+
+    seed: int
+    alpha: float
+    beta: float
 
 
-def _gradient(model: keras.Model, X: np.ndarray, y: np.ndarray, epsilon: float, seed: int, **_: float) -> np.ndarray:
-    return boundary.walk(prepare(model, X, "classification")[0], model, X, y, epsilon, seed, across=False)
+def _gradient(target: Target, settings: Settings) -> np.ndarray:
+    return np.concatenate([gradients.most_uncertain(chunk) for chunk in target.chunks()])
 
 
-def attack(model: keras.Model, X: np.ndarray, y: np.ndarray, epsilon: float, steps: int = 10, **_: float) -> np.ndarray:
-    """The noise that makes the answer most wrong, by projected gradient descent on the true class's margin."""
-    return boundary.walk(prepare(model, X, "classification")[0], model, X, y, epsilon, 0, across=True, steps=steps)
+def _attack(target: Target, settings: Settings) -> np.ndarray:
+    return np.concatenate([gradients.attack(chunk) for chunk in target.chunks()])
 
 
-def _nsga2(
-    model: keras.Model, X: np.ndarray, y: np.ndarray, epsilon: float, seed: int, alpha: float, beta: float
-) -> np.ndarray:
-    return np.stack(
-        [nsga2.front(model, x, label, epsilon, seed).pick(alpha, beta) for x, label in zip(X, y, strict=True)]
-    )
+def _picked_from_fronts(target: Target, settings: Settings, search: nsga2.Search) -> np.ndarray:
+    fronts = nsga2.fronts(target, search, settings.seed)
+    return np.stack([front.pick(settings.alpha, settings.beta) for front in fronts])
 
 
-def _kde(model: keras.Model, X: np.ndarray, y: np.ndarray, epsilon: float, seed: int, **_: float) -> np.ndarray:
-    """Down the slope of a Gaussian kernel density of the other rows. Its bandwidth is their usual spacing."""
-    flat = X.reshape(len(X), -1).astype(float)
-    kernels = np.unique(flat[np.random.default_rng(seed).permutation(len(X))[:KERNELS]], axis=0)
-    if len(kernels) < 2:
-        raise InputError("The kde method estimates a density from X, so it needs at least two different rows.")
-    bandwidth = np.median(np.sort(euclidean_distances(kernels, squared=True), axis=1)[:, 1])
-    noise = np.zeros_like(flat)
-    for rows in np.array_split(np.arange(len(X)), -(-len(X) // 1024)):
-        own = euclidean_distances(flat[rows], kernels, squared=True) < 1e-6 * bandwidth
-        for _step in range(KDE_STEPS):
-            moved = flat[rows] + noise[rows]
-            pull = softmax(
-                np.where(own, -1e300, -euclidean_distances(moved, kernels, squared=True) / (2 * bandwidth)), axis=1
-            )
-            noise[rows] += with_length(moved - pull @ kernels, epsilon / KDE_STEPS)
-    return noise.reshape(X.shape)
+def _nsga2(target: Target, settings: Settings) -> np.ndarray:
+    return _picked_from_fronts(target, settings, nsga2.SEEDED)
 
 
-def _random(model: keras.Model, X: np.ndarray, y: np.ndarray, epsilon: float, seed: int, **_: float) -> np.ndarray:
-    return with_length(np.random.default_rng(seed).standard_normal(X.shape, np.float32), epsilon)
+def _nsga2_plain(target: Target, settings: Settings) -> np.ndarray:
+    return _picked_from_fronts(target, settings, nsga2.PLAIN)
 
 
-METHODS: dict[str, Callable[..., np.ndarray]] = {
+def _kde(target: Target, settings: Settings) -> np.ndarray:
+    return density.away_from_other_rows(target, settings.seed)
+
+
+def _random(target: Target, settings: Settings) -> np.ndarray:
+    directions = np.random.default_rng(settings.seed).standard_normal((len(target), target.values), np.float32)
+    return target.limits.step(target.no_noise(), directions, target.epsilon)
+
+
+# Each generator returns noise that the target's limits allow.
+METHODS: dict[str, Callable[[Target, Settings], np.ndarray]] = {
     "gradient": _gradient,
     "nsga2": _nsga2,
+    "nsga2-plain": _nsga2_plain,
     "kde": _kde,
-    "attack": attack,
+    "attack": _attack,
     "random": _random,
 }
 
 
-def lengths(noise: np.ndarray) -> np.ndarray:
-    """Each row's L2 norm."""
-    return np.linalg.norm(noise.reshape(len(noise), -1), axis=1)
-
-
-def with_length(noise: np.ndarray, length: float | np.ndarray) -> np.ndarray:
-    return (noise.T * (length / np.maximum(lengths(noise), 1e-30))).T
+def checked_settings(method: str, methods: list[str], seed: int, alpha: float, beta: float) -> Settings:
+    if method not in methods:
+        raise InputError(f'There is no method "{method}". {suggest(str(method), methods, "The methods")}')
+    arguments.check_not_negative("alpha", alpha)
+    arguments.check_not_negative("beta", beta)
+    return Settings(seed, alpha, beta)
 
 
 def generate(
@@ -85,44 +82,52 @@ def generate(
     alpha: float = 0.6,
     beta: float = 0.6,
     seed: int = 0,
-) -> np.ndarray:
-    """Perturbed copies of X. The L2 norm of each row's noise is at most `epsilon`, in X's units.
+    *,
+    bounds: Any = None,
+    frozen: Any = None,
+    per_point: float | None = None,
+) -> Any:
+    """Perturbed copies of the rows of X. The L2 norm of each row's noise is at most `epsilon`, in X's units.
 
-    `gradient` walks to the nearest decision boundary. `nsga2` searches, and weighs uncertainty by `alpha` and a wrong
-    class by `beta`. `kde` moves away from the other rows. For comparison, `attack` aims at the most wrong answer, and
-    `random` spends the budget in a random direction. `y` holds each row's class as its place among the outputs.
+    `y` holds class indices or one-hot rows. The methods are:
+
+    - `gradient` walks to where the model is most uncertain, which is usually the nearest decision boundary.
+    - `nsga2` searches for high uncertainty, little noise and a wrong class, and weighs the first by `alpha` and the
+      last by `beta`. It starts along a gradient attack. `nsga2-plain` starts at random, and needs no gradient.
+    - `kde` moves each row away from the others.
+    - For comparison, `attack` aims at the most wrong answer, and `random` spends the budget in a random direction.
+
+    `bounds` is (low, high), each a number or an array in the shape of a row. `frozen` is a mask of the values to leave
+    as they are, or a list of a DataFrame's columns; by default, those of its columns that hold booleans or categories.
+    `per_point` caps the distance that any one point of X, (rows, points, coordinates), may move.
+
+    For a model with several inputs, X and the result are a dict or a list, as may be `bounds` and `frozen`. The inputs
+    share the budget, and integer inputs stay as they are. A warning counts any rows that come back unchanged.
     """
-    if method not in METHODS:
-        raise InputError(f'There is no method "{method}". {suggest(method, METHODS, "The methods")}')
-    if not 0 <= epsilon < np.inf:
-        raise InputError(f"epsilon is a length in X's units, so it must be 0 or more, not {epsilon}.")
-    forward, (rows,) = prepare(model, X, "classification")
-    X, y = np.asarray(X), np.asarray(y)
-    X, y = (
-        X if X.dtype == np.float32 else X.astype(float),
-        y.argmax(axis=1) if y.ndim == 2 and y.shape[1] > 1 else y.ravel(),
-    )
-    if len(y) != len(X) or not np.isin(y, range(max(2, forward.width))).all():
-        raise InputError(
-            f"y must give each of the {len(X)} rows its class, as a place among the model's outputs from 0."
+    settings = checked_settings(method, list(METHODS), seed, alpha, beta)
+    request = arguments.Request(model, X, y, epsilon, bounds, frozen, per_point, seed)
+    if epsilon == 0 or not len(request.target):
+        return request.perturbed(request.target.no_noise())[0]
+    perturbed, changed = request.perturbed(METHODS[method](request.target, settings))
+    if not changed.all():
+        warnings.warn(
+            f'{(~changed).sum()} of {len(changed)} rows come back unchanged: "{method}" found no better input within '
+            "the limits. The model may have no gradient there, or epsilon may be too small for the precision of X.",
+            stacklevel=2,
         )
-    if not epsilon or not len(X):
-        return X.copy()
-    noise = METHODS[method](model, rows, y.astype(np.int64), epsilon, seed=seed, alpha=alpha, beta=beta).astype(X.dtype)
-    for shrink in 2.0 ** np.arange(-20, 1):  # rounding the sum can overshoot the budget
-        over = lengths((X + noise).astype(float) - X) > epsilon * (1 - 1e-6)
-        if not over.any():
-            break
-        noise[over] *= 1 - shrink
-    return X + noise
+    return perturbed
 
 
-def compare(
-    model: keras.Model, X: np.ndarray, y: np.ndarray, perturbed: np.ndarray, passes: int = 100, seed: int = 0
-) -> pd.DataFrame:
+def _movable_values(model: keras.Model, X: Any) -> np.ndarray:
+    return side_by_side([array for array in as_arrays(model, X) if is_movable(array)])
+
+
+def compare(model: keras.Model, X: Any, y: Any, perturbed: Any, passes: int = 100, seed: int = 0) -> pd.DataFrame:
     """One row per generated input: its label, its noise's norm, and the prediction and uncertainty before and after."""
-    columns = {"label": y, "noise_norm": lengths(perturbed - X)}
+    noise = _movable_values(model, perturbed) - _movable_values(model, X)
+    columns = {"label": y, "noise_norm": norms(noise)[:, 0]}
     for when, rows in (("before", X), ("after", perturbed)):
         table = uncertainty(model, rows, passes, seed=seed, task="classification")
-        columns |= {f"{name}_{when}": table[name].to_numpy() for name in ("prediction", "variance", "entropy")}
+        for name in ("prediction", "variance", "entropy"):
+            columns[f"{name}_{when}"] = table[name].to_numpy()
     return pd.DataFrame(columns)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import keras
 import numpy as np
 
-from nirvana.models.networks import Recipe
+from nirvana.models.recipes import Recipe
 from nirvana.models.training import Rows, Trainer
 
 Source = Callable[[keras.Model, int], Rows]  # the network so far and the round, from 1 -> rows to add
@@ -19,12 +19,19 @@ class Retraining:
     """
 
     def __init__(
-        self, network: keras.Model, recipe: Recipe, train: Rows, epochs: int, seed: int, stop: Rows | None = None
+        self,
+        network: keras.Model,
+        recipe: Recipe,
+        train: Rows,
+        epochs: int,
+        seed: int,
+        stop: Rows | None = None,
+        task: str | None = None,
     ) -> None:
         self.network, self.epochs, self.stop = network, epochs, stop
         self.rows = train
         self.epoch_rows = len(train[1])
-        self.trainer = Trainer(network, recipe, seed)
+        self.trainer = Trainer(network, recipe, seed, task=task)
 
     def train_round(self, added: Rows | None = None) -> None:
         """Merge `added` into the training rows, where they stay for all later rounds, and train."""

@@ -1,0 +1,178 @@
+"""The arguments that `generate`, `retrain` and `distance_to_flip` share: checked once, and made into a `Target`."""
+
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+import numpy as np
+import pandas as pd
+
+from nirvana.errors import InputError
+from nirvana.generating import constraints
+from nirvana.generating.classifier import Classifier
+from nirvana.generating.limits import Cloud, Limits
+from nirvana.generating.target import Target, in_shapes_of, is_movable, side_by_side
+from nirvana.mc_dropout.inputs import named_parts
+from nirvana.mc_dropout.reading import prepare
+
+ROWS_TO_PROBE = 64
+
+
+def check_whole_number(name: str, value: Any, least: int) -> None:
+    if not isinstance(value, numbers.Integral) or value < least:  # type: ignore[operator]
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def check_not_negative(name: str, value: Any) -> None:
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) < np.inf:
+        raise InputError(f"{name} must be a number of at least 0, not {value!r}.")
+
+
+def check_has_gradient(target: Target) -> None:
+    """Refuse a model that a gradient attack cannot move, which would otherwise look perfectly robust."""
+    some = target.take(np.unique(np.linspace(0, len(target) - 1, ROWS_TO_PROBE).astype(int)))
+    _, gradient = some.margin_and_gradient(some.no_noise())
+    if not gradient.any():
+        raise InputError(
+            "The model's output has no gradient with respect to X, as happens when it rounds its inputs or looks them "
+            'up. Of the methods, only "nsga2-plain", "kde" and "random" need none.'
+        )
+
+
+def class_indices(y: Any, rows: int, classes: int) -> np.ndarray:
+    """`y` as class indices, from indices or one-hot rows."""
+    y = np.asarray(y)
+    if y.ndim == 2 and y.shape[1] > 1:
+        if y.shape[1] != classes or y.dtype.kind not in "biuf" or not np.allclose(y.sum(axis=1), 1, atol=1e-3):
+            raise InputError(f"y must give one class for each row. One-hot rows have {classes} values that sum to 1.")
+        y = y.argmax(axis=1)
+    y = y.ravel()
+    if len(y) != rows or not np.isin(y, range(classes)).all():
+        raise InputError(f"y must give each of the {rows} rows its class, as an index from 0 to {classes - 1}.")
+    return y.astype(np.int64)
+
+
+def _in_own_precision(part: Any) -> np.ndarray:
+    array = np.asarray(part)
+    return array if array.dtype == np.float32 else array.astype(float)
+
+
+def _clouds(arrays: list[np.ndarray]) -> tuple[Cloud, ...]:
+    """Where the inputs of shape (rows, points, coordinates) lie in the flat noise."""
+    clouds, start = [], 0
+    for array in arrays:
+        end = start + int(np.prod(array.shape[1:]))
+        if array.ndim >= 3:
+            clouds.append(Cloud(slice(start, end), array.shape[-1]))
+        start = end
+    if not clouds:
+        raise InputError(
+            "per_point caps the move of each point, so X must have shape (rows, points, coordinates). To cap each "
+            "value of a table, give bounds=(X - cap, X + cap)."
+        )
+    return tuple(clouds)
+
+
+class Request:
+    """A user's rows and limits. `target` is what the searches work on, and `perturbed` gives their noise back as X."""
+
+    def __init__(
+        self,
+        model: keras.Model,
+        X: Any,
+        y: Any,
+        epsilon: float,
+        bounds: Any = None,
+        frozen: Any = None,
+        per_point: float | None = None,
+        seed: int = 0,
+    ) -> None:
+        check_not_negative("epsilon", epsilon)
+        check_whole_number("seed", seed, least=0)
+        forward, inputs = prepare(model, X, "classification")
+        self.model, self.X, self.parts = model, X, named_parts(model, X)
+        self.other_arguments = y, epsilon, bounds, frozen, per_point, seed
+        movable = [name for name, array in zip(self.parts, inputs, strict=True) if is_movable(array)]
+        if not movable:
+            raise InputError(
+                "The model takes only integers or text, such as categories or tokens, and noise has no meaning for "
+                "those. If X holds measurements, give it and the model's input a float type."
+            )
+        self.originals = {name: _in_own_precision(self.parts[name]) for name in movable}
+        self.ranges = self._allowed_ranges(bounds, frozen)
+        y = class_indices(y, len(inputs[0]), forward.classes)
+        self.target = Target(Classifier(model, forward, seed), inputs, y, self._limits(len(y), epsilon, per_point))
+
+    def with_rows(self, X: Any) -> "Request":
+        """The same request for other versions of the rows."""
+        return Request(self.model, X, *self.other_arguments)
+
+    def _allowed_ranges(self, bounds: Any, frozen: Any) -> dict[str, list[np.ndarray]]:
+        """The lowest and highest values of each movable input. Empty if nothing is bounded or frozen."""
+        names = list(self.parts)
+        all_bounds = dict(zip(names, constraints.for_each_input("bounds", bounds, names), strict=True))
+        all_frozen = dict(zip(names, constraints.for_each_input("frozen", frozen, names), strict=True))
+        tables = {name: part for name, part in self.parts.items() if isinstance(part, pd.DataFrame)}
+        for name, original in self.originals.items():
+            if all_frozen[name] is None and name in tables:
+                all_frozen[name] = constraints.frozen_by_type(tables[name])
+            if all_frozen[name] is None:
+                constraints.warn_of_flags(original)
+        if all(value is None for value in [*all_bounds.values(), *all_frozen.values()]):
+            return {}
+        columns = {name: table.columns for name, table in tables.items()}
+        return {
+            name: constraints.allowed_range(original, all_bounds[name], all_frozen[name], columns.get(name))
+            for name, original in self.originals.items()
+        }
+
+    def _limits(self, rows: int, epsilon: float, per_point: float | None) -> Limits:
+        low = high = None
+        if self.ranges:
+            low = side_by_side([self.ranges[name][0] - X for name, X in self.originals.items()]).astype(np.float32)
+            high = side_by_side([self.ranges[name][1] - X for name, X in self.originals.items()]).astype(np.float32)
+            if rows and (low == high).all():
+                raise InputError("bounds and frozen leave no value of X free to move.")
+        clouds: tuple[Cloud, ...] = ()
+        if per_point is not None:
+            check_not_negative("per_point", per_point)
+            if per_point == 0:
+                raise InputError("per_point=0 leaves no point free to move. For no cap, give None.")
+            clouds = _clouds(list(self.originals.values()))
+        return Limits(np.full((rows, 1), epsilon, np.float32), low, high, per_point, clouds)
+
+    def _added(self, noise: np.ndarray) -> dict[str, np.ndarray]:
+        """The movable inputs with the noise added, in the user's own precision and inside their bounds."""
+        pieces = in_shapes_of(noise, list(self.originals.values()))
+        added = {name: original + piece for (name, original), piece in zip(self.originals.items(), pieces, strict=True)}
+        for name, (low, high) in self.ranges.items():
+            np.clip(added[name], low, high, out=added[name])
+        return added
+
+    def _moves(self, added: dict[str, np.ndarray]) -> np.ndarray:
+        return side_by_side([np.subtract(added[name], X, dtype=float) for name, X in self.originals.items()])
+
+    def perturbed(self, noise: np.ndarray) -> tuple[Any, np.ndarray]:
+        """X with the noise, in X's own form, and whether each row has changed.
+
+        Rounding the sum can overshoot a limit, so such a row's noise is shortened until it does not.
+        """
+        noise = noise.copy()
+        for shortening in 2.0 ** np.arange(-19, 2):
+            added = self._added(noise)
+            moves = self._moves(added)
+            over = self.target.limits.nearly_exceeded_by(moves)
+            if not over.any():
+                break
+            noise[over] *= 1 - shortening
+        parts = [added[name] if name in added else np.array(part) for name, part in self.parts.items()]
+        if isinstance(self.X, pd.DataFrame) and len(parts) > 1:
+            return self.X.assign(**added), moves.any(axis=1)
+        return self.grouped(parts), moves.any(axis=1)
+
+    def grouped(self, arrays: list[np.ndarray]) -> Any:
+        """One array for each input, grouped as X is: by name, in a list, or alone."""
+        if isinstance(self.X, Mapping) or (isinstance(self.X, pd.DataFrame) and len(arrays) > 1):
+            return dict(zip(self.parts, arrays, strict=True))
+        return arrays[0] if len(arrays) == 1 else list(arrays)
