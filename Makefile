@@ -1,29 +1,43 @@
 CASES ?=
+LABEL ?=
 PROFILE ?= default
-OUT ?= reports
+# A smoke run is no result, so it leaves the committed ones alone.
+OUT ?= $(if $(filter smoke,$(PROFILE)),reports-smoke,reports)
+NOTEBOOKS ?= notebooks
 SCHEDULER ?=
 VENV ?= .venv
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 
 BIN := $(VENV)/bin
 ENV := $(VENV)/.installed
-export NIRVANA_DATA := $(abspath $(or $(NIRVANA_DATA),data))
-export NIRVANA_CACHE ?= $(CURDIR)/.cache
 MAKEFLAGS += --no-print-directory
 
-.PHONY: help reproduce test test-site test-install lint lab data bench site env lock clean
+# Notebooks run in their own folder, so they need absolute paths. Make's abspath would cut a path at its spaces.
+absolute = $(if $(filter /% ~%,$(firstword $(1))),$(1),$(CURDIR)/$(1))
+override NIRVANA_DATA := $(call absolute,$(or $(value NIRVANA_DATA),data))
+override NIRVANA_CACHE := $(call absolute,$(or $(value NIRVANA_CACHE),.cache))
+# Recipes read these as variables of the shell, which keeps their spaces and quotes.
+export NIRVANA_DATA NIRVANA_CACHE LABEL OUT NOTEBOOKS
+
+.PHONY: help reproduce accept test test-site test-install lint lab data bench site env lock clean
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-13s %s\n", $$1, $$2}' Makefile
-	@echo 'Options: CASES="robot swat" PROFILE=smoke|default|paper OUT=reports SCHEDULER=tcp://host:8786'
+	@echo 'Options: CASES="panel robot" (or CASES=plant.csv LABEL=state) PROFILE=smoke|default|paper OUT=reports'
+	@echo '         NOTEBOOKS=notebooks SCHEDULER=tcp://host:8786'
 
-reproduce: $(ENV) ## Regenerate every figure and table, with a verdict on each claim
-	@$(BIN)/nirvana reproduce $(if $(CASES),--cases $(CASES)) --profile $(PROFILE) --out "$(OUT)" \
-		$(if $(SCHEDULER),--scheduler $(SCHEDULER)) --make $(MAKE_COMMAND)
+# Each notebook that is out of date goes through papermill once for each case, two at a time:
+#
+#   notebooks/NAME.ipynb  --papermill (case, profile, seed, out)-->  reports/CASE/NAME.md, figures/, tables/
+#
+# Then Sphinx turns those pages into reports/index.html. The call to papermill is in nirvana/publish/execute.py, so
+# that `nirvana reproduce` does the same where there is no Make.
+reproduce: $(ENV) ## Run the notebooks through papermill into reports/, and print each claim's answer
+	@$(BIN)/nirvana reproduce --notebooks "$$NOTEBOOKS" --out "$$OUT" --profile $(PROFILE) \
+		$(if $(CASES),--cases $(CASES)) $(if $(LABEL),--label="$$LABEL") $(if $(SCHEDULER),--scheduler $(SCHEDULER))
 
-# One target per notebook and case. `reproduce` rewrites a job file when its notebook, code, data or profile changes.
-%.done: %.job
-	@$(BIN)/python -m nirvana.publish.execute $<
+accept: $(ENV) ## Mark the results in reports/ as the committed ones, before you commit them
+	@$(BIN)/nirvana accept --reports "$$OUT"
 
 test: $(ENV) ## Run the tests, which execute every notebook at the smoke profile
 	$(BIN)/pytest -n 2 --dist loadfile
@@ -40,17 +54,18 @@ lint: $(ENV) ## Check style, types and the order of imports between folders
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache --no-logo
 
-lab: $(ENV) ## Open the notebooks in JupyterLab
-	JUPYTER_PREFER_ENV_PATH=1 TF_NUM_INTRAOP_THREADS=1 TF_ENABLE_ONEDNN_OPTS=0 $(BIN)/jupyter lab notebooks
+lab: $(ENV) ## Open the start notebook in JupyterLab
+	JUPYTER_PREFER_ENV_PATH=1 TF_NUM_INTRAOP_THREADS=1 TF_ENABLE_ONEDNN_OPTS=0 $(BIN)/jupyter lab \
+		--notebook-dir "$$NOTEBOOKS" "$$NOTEBOOKS/start.ipynb"
 
 data: $(ENV) ## Download the data that may be downloaded
 	@$(BIN)/nirvana data
 
 bench: $(ENV) ## Measure speed, memory and the validator, into OUT/benchmarks
-	$(BIN)/python -m benchmarks --out "$(OUT)/benchmarks" $(ONLY)
+	$(BIN)/python -m benchmarks --out "$$OUT/benchmarks" $(ONLY)
 
-site: $(ENV) ## Turn the reports into a static site in site/, without raw data
-	@$(BIN)/nirvana site --reports "$(OUT)" --out site
+site: $(ENV) ## Turn the reports and the manual into a static site in site/, without running anything
+	@$(BIN)/nirvana site --reports "$$OUT" --out site
 
 env: $(ENV) ## Build the locked environment (the other commands do so when needed)
 
@@ -71,6 +86,5 @@ lock: ## Lock the versions of pyproject.toml's packages anew (needs uv)
 	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --fork-strategy fewest \
 		--no-annotate --no-header --output-file requirements.lock
 
-clean: ## Remove caches and ignored outputs; keep the environment, the data and committed results
-	rm -rf .cache site dist .mypy_cache .ruff_cache .pytest_cache .hypothesis reports/.work reports/*/private
-	rm -f reports/index.html reports/*/*.html
+clean: ## Remove the caches, so that the next run computes everything; keep all results
+	rm -rf .cache .mypy_cache .ruff_cache .pytest_cache .hypothesis reports/.nirvana/work reports-smoke/.nirvana/work

@@ -14,9 +14,6 @@ from filelock import FileLock
 
 from nirvana.errors import InputError
 
-RECORD = "record.json"  # what one notebook reported
-RUN = "run.json"  # what one case reported, and how it was run
-SUMMARY = "summary.json"  # which cases the last run covered
 SIMULATED = "SIMULATED.txt"  # marks a folder of simulated sweeps
 SIMULATED_SCENE = "simulated-"  # starts the name of each of their scenes
 BOOKKEEPING = ".nirvana"  # inside a destination: the lists of files that were written there, and unfinished drafts

@@ -24,8 +24,8 @@ jobs:
         with:
           python-version: "3.12"
       - run: sudo apt-get update && sudo apt-get install -y libusb-1.0-0 libgl1 libegl1 libx11-6 libgomp1
-      # Notebook pages are not in git, so the cases whose data is open are run. The others show their committed results.
-      - run: make reproduce site CONDA=
+      # The site is made from the committed pages. No notebook runs.
+      - run: make site CONDA=
       - uses: actions/upload-pages-artifact@v3
         with:
           path: site

@@ -8,7 +8,7 @@ from nirvana.cli import report_commands, validator_commands
 from nirvana.cli.arguments import Parser
 from nirvana.environment import make_repeatable
 from nirvana.errors import InputError
-from nirvana.publish.runner import NotebookFailed, say
+from nirvana.publish.terminal import say
 
 
 def parser() -> Parser:
@@ -29,10 +29,10 @@ def main(argv: list[str] | None = None) -> int:
         return args.run(args) or 0
     except BrokenPipeError:  # such as `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141  # not 0, or a gate that was never reached would pass
-    except (InputError, NotebookFailed, OSError) as error:
+        return 141  # not 0, or --fail-above would seem to have passed on rows that were never checked
+    except (InputError, OSError) as error:
         say(f"nirvana: {' '.join(str(error).split())}")
         return 1
     except KeyboardInterrupt:
-        say("nirvana: stopped. The same command goes on from here.")
+        say("nirvana: stopped. Run the same command to go on.")
         return 130

@@ -1,1 +1,1 @@
-"""From results to files, pages and a site."""
+"""Running the notebooks, and turning their results into Markdown pages and a site."""

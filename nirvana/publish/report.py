@@ -1,165 +1,164 @@
-"""What a notebook shows is also what it saves: figures, tables, sentences and claims."""
+"""What a notebook shows is also what it saves: figures, tables, sentences and verdicts."""
 
 import base64
-import hashlib
 import html
-import io
 import json
 import math
+import os
+import re
+import uuid
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import matplotlib.pyplot as plt
 import pandas as pd
-from IPython.display import HTML, display
+from IPython.display import display
 
-from nirvana.cache import versions
-from nirvana.data.splits import HELD_OUT, PUBLISHED
-from nirvana.publish.text import as_text, span, to_csv, to_latex
-from nirvana.storage import RECORD
+from nirvana.errors import InputError
+from nirvana.publish.figures import figure_files, figure_of
+from nirvana.publish.latex import to_latex
+from nirvana.publish.tables import grid_of, tidy_csv, to_html, with_row_labels
 from nirvana.study import claims
-from nirvana.study.study import Study
+from nirvana.study.claims import Claim
+
+RECORD = "record.jsonl"  # a line for each thing that a notebook has reported
+Claims = str | Claim | Sequence[str | Claim]
 
 
-def _readable(table: pd.DataFrame, across: str | None) -> pd.DataFrame:
-    """Means with their intervals in one cell, and one column for each value of `across`."""
-    if "mean" not in table:
-        return table
-    table = table.assign(mean=list(map(span, table["mean"], table.low, table.high))).drop(columns=["low", "high"])
-    if across is None:
-        return table.rename(columns={"mean": "mean (95% interval)"})
-    keys = [name for name in table if name not in (across, "mean", "published")]
-    wide = table.pivot_table(index=keys, columns=across, values="mean", aggfunc="first", sort=False)
-    if "published" in table:
-        wide.insert(0, "the paper prints", table.groupby(keys).published.first())
-    return wide.reset_index().rename_axis(columns=None)
+def _keys(claim: Claims) -> list[str]:
+    several = [claim] if isinstance(claim, str | Claim) else claim
+    return [each if isinstance(each, str) else each.key for each in several]
+
+
+def _captioned(caption: str, body: str) -> dict[str, Any]:
+    shown = f'<figure><figcaption>{html.escape(caption)}</figcaption><div style="overflow-x:auto">{body}</div></figure>'
+    return {"text/html": f'<div class="mathjax_ignore tex2jax_ignore">{shown}</div>', "text/plain": caption}
+
+
+def _paragraph(text: str, bold_start: str = "") -> dict[str, Any]:
+    shown = f"<b>{html.escape(bold_start)}</b> {html.escape(text)}"
+    return {"text/html": f'<p class="mathjax_ignore tex2jax_ignore">{shown}</p>', "text/plain": f"{bold_start} {text}"}
 
 
 class Report:
-    """Shows each item in the notebook. Given a folder, it saves them there too, and keeps a record for the summary."""
+    """Shows results in a notebook. Given a folder `out`, it saves them there too, for the pages of the report.
 
-    def __init__(self, study: Study, out: str | None = None) -> None:
-        self.case, self.out = study.case, Path(out) if out else None
-        checksums = {
-            path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in self.case.paths if path.is_file()
-        }
-        checksums["inputs and labels"] = hashlib.sha256(study.data.X.tobytes() + study.data.y.tobytes()).hexdigest()
-        run = {
-            "profile": vars(study.sizes),
-            "seed": study.seed,
-            "rows": len(study.data.y),
-            "sha256": checksums,
-            "versions": versions(),
-        }
-        self.record: dict[str, Any] = {"run": run, "items": [], "claims": [], "findings": []}
+    `study` is a `Study` or a `Panel`. Only what goes through a report is published. Pass `private=True` for whatever
+    shows raw rows, frames or points: that stays out of git and the site. Pass `claim`, one key or several, to put an
+    item on that claim's page as well.
+    """
 
-    def _note(self, kind: str, entry: Any) -> None:
-        self.record[kind].append(entry)
-        self._save(RECORD, json.dumps(self.record).encode())
+    def __init__(self, study: Any, out: str | Path | None = None) -> None:
+        self.study = study
+        self.case = study.case
+        folder = out or os.environ.get("NIRVANA_OUT")  # set for a notebook that has no parameter `out`
+        self.out = Path(folder).expanduser() if folder else None
+        self._record({"kind": "start"})
 
-    def _save(self, name: str, content: bytes) -> None:
-        if self.out:
-            (self.out / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.out / name).write_bytes(content)
-
-    def _item(self, kind: str, name: str, caption: str, private: bool, body: str, files: dict[str, bytes]) -> None:
-        private = private and (bool(self.case.data) or not self.case.simulated)  # our own simulation may be shown
-        stem = f"{'private' if private else kind}/{name}"
-        for suffix, content in files.items():
-            self._save(f"{stem}.{suffix}", content)
-        self._note(
-            "items",
-            {"kind": kind, "name": name, "stem": stem, "caption": caption, "private": private, "formats": list(files)},
-        )
-        shown = f'<figure><figcaption>{html.escape(caption)}</figcaption><div class="scroll">{body}</div></figure>'
-        display(HTML(shown), metadata={"nirvana": {"stem": stem, "private": private, "formats": list(files)}})
-
-    def figure(self, name: str, drawn: Any, caption: str, private: bool = False) -> None:
-        """`drawn` is a figure or a seaborn grid. `private` marks whatever shows raw rows, frames or points."""
-        figure = drawn.figure
-        figure.set_dpi(110)  # text is measured at the resolution that it is drawn at, or a long heading is cut off
-        box = figure.get_tightbbox().transformed(figure.dpi_scale_trans).transformed(figure.transFigure.inverted())
-        figure.text(box.x0, box.y1 + 0.01, self.case.heading, va="bottom", weight="bold", color="0.3")
-        frame, files = figure.get_tightbbox().padded(0.1), {}
-        for suffix, settings in (
-            ("png", {"dpi": figure.dpi}),
-            ("pdf", {"dpi": 200, "metadata": {"CreationDate": None}}),
-        ):
-            figure.savefig(buffer := io.BytesIO(), format=suffix, bbox_inches=frame, **settings)
-            files[suffix] = buffer.getvalue()
-        plt.close(figure)
-        image = (
-            f'<img src="data:image/png;base64,{base64.b64encode(files["png"]).decode()}" alt="{html.escape(caption)}">'
-        )
-        self._item("figures", name, caption, private, image, files)
+    def figure(self, name: str, drawn: Any, caption: str, private: bool = False, claim: Claims = ()) -> None:
+        """Show a matplotlib figure, axes or a seaborn grid, and save it as PNG and PDF."""
+        files = figure_files(figure_of(drawn), self.case.heading)
+        image = base64.b64encode(files["png"]).decode()
+        shown = _captioned(caption, f'<img src="data:image/png;base64,{image}" alt="{html.escape(caption)}">')
+        self._show(shown, self._save("figures", name, files, caption, private, claim))
 
     def table(
-        self, name: str, table: pd.DataFrame, caption: str, across: str | None = None, private: bool = False
+        self,
+        name: str,
+        table: pd.DataFrame | pd.Series,
+        caption: str,
+        across: str | Sequence[str] | None = None,
+        private: bool = False,
+        claim: Claims = (),
     ) -> None:
-        """The CSV keeps `table`'s tidy form. The page and LaTeX spread a summary's `across` over columns."""
-        if "published" in table and table.published.isna().all():
+        """Show a table with its row labels, and save it as CSV and LaTeX.
+
+        The columns mean, low and high are shown as one. `across` names one or two columns whose values become the
+        headings of those means. The CSV keeps the table as it was given.
+        """
+        table = with_row_labels(table)
+        if "published" in list(table.columns) and table["published"].isna().all():
             table = table.drop(columns="published")
-        cells = as_text(_readable(table, across))
-        tidy = table.round(6)
-        tidy.insert(0, "case", self.case.heading, allow_duplicates=True)
-        files = {"csv": to_csv(tidy).encode(), "tex": f"% {self.case.heading}\n{to_latex(cells)}".encode()}
-        self._item("tables", name, caption, private, cells.to_html(index=False, border=0), files)
+        grid = grid_of(table, across)
+        files = {
+            "csv": tidy_csv(table, self.case.heading).encode(),
+            "tex": to_latex(grid, f"{self.case.heading}. {caption}").encode(),
+        }
+        entry = self._save("tables", name, files, caption, private, claim)
+        self._show(_captioned(caption, to_html(grid)), entry | {"grid": vars(grid)})
 
-    def export(self, name: str, table: pd.DataFrame) -> None:
-        """Save data for the user to take away, as Parquet in the private folder."""
-        self._save(f"private/{name}.parquet", table.to_parquet())
+    def interactive(self, name: str, figure: Any, caption: str, private: bool = False, claim: Claims = ()) -> None:
+        """Show a plotly figure, such as a 3D view to turn. It needs no network, in JupyterLab or on the site."""
+        text = figure.to_json()
+        display(_paragraph(caption), raw=True)
+        shown = {"application/vnd.plotly.v1+json": json.loads(text), "text/plain": caption}
+        self._show(shown, self._save("interactive", name, {"json": text.encode()}, caption, private, claim))
 
-    def say(self, sentence: str, finding: bool = False, private: bool = False) -> None:
-        """A computed sentence. A `finding` also goes into the summary."""
-        if finding:
-            self._note("findings", sentence)
-        display(HTML(f"<p>{html.escape(sentence)}</p>"), metadata={"nirvana": {"private": private}})
+    def export(self, name: str, result: Any) -> None:
+        """Save a DataFrame as Parquet, or a Keras model as a .keras file, in the private folder."""
+        suffix = "parquet" if isinstance(result, pd.DataFrame) else "keras"
+        file = self._file(f"private/{_checked(name)}.{suffix}")
+        if file:
+            save = result.to_parquet if isinstance(result, pd.DataFrame) else result.save
+            save(file)
+            self._record(
+                {"kind": "exports", "name": name, "stem": f"private/{name}", "formats": [suffix], "private": True}
+            )
 
-    def published(self, item: str) -> pd.DataFrame:
-        """The paper's values for an item: variant, metric, published. Empty unless this is the paper's own data."""
-        return claims.published(self.case.published, item)
+    def say(self, sentence: str, finding: bool = False, private: bool = False, claim: Claims = ()) -> None:
+        """Show a computed sentence. A `finding` is repeated on the case's page.
 
-    def printed(self, item: str, variant: str, metric: str) -> float:
-        return self.published(item).set_index(["variant", "metric"]).published.get((variant, metric), math.nan)
+        On a claim's page, a finding explains why the result differs from the published number.
+        """
+        entry = {"kind": "sentence", "text": sentence, "finding": finding, "claims": _keys(claim)}
+        self._show(_paragraph(sentence), entry | {"private": self._is_private(private)})
 
     def claim(
-        self, key: str, values: pd.Series, variant: str = "", published: float = math.nan, untestable: str = ""
+        self, claim: str | Claim, estimate: Any, variant: str = "", published: float = math.nan, untestable: str = ""
     ) -> None:
-        """Judge a claim by its statistic, given per protocol and repeat. Only the held-out repeats decide."""
-        claim, by_protocol = claims.CLAIMS[key], dict(iter(values.groupby("protocol")))
-        held_out = by_protocol.get(HELD_OUT, values[:0])
-        low, high = claims.interval(held_out)
-        reason = untestable or (
-            "simulated data decides nothing" if self.case.simulated else "too few errors" if math.isnan(low) else ""
-        )
-        verdict = claims.UNTESTABLE if reason else claim.verdict(low, high)
-        numbers = {
-            "published": published,
-            "as_published": by_protocol.get(PUBLISHED, values[:0]).mean(),
-            "held_out": held_out.mean(),
-            "low": low,
-            "high": high,
-        }
-        entry = {name: None if math.isnan(value) else round(float(value), 6) for name, value in numbers.items()}
-        self._note(
-            "claims",
-            {
-                "claim": key,
-                "variant": variant,
-                "says": claim.says,
-                "statistic": claim.statistic,
-                "line": claim.line,
-                **entry,
-                "verdict": verdict,
-                "reason": reason,
-            },
-        )
-        size = f" Held out, {claim.statistic}: {span(held_out.mean(), low, high)}; the line is {claim.line}."
-        size = "" if math.isnan(low) else size
-        display(
-            HTML(
-                f"<p><b>{html.escape(f'{key} {variant}'.strip())}. {claim.says}: "
-                f"{verdict}{reason and f' ({reason})'}.</b>{size}</p>"
-            ),
-            metadata={"nirvana": {"private": False}},
-        )
+        """Judge a claim by an estimate from `study.estimate`. `untestable` is a reason to give no verdict."""
+        record = claims.judge(claim, estimate, self.case, variant, published, untestable)
+        name = f"{record['claim']} {variant}".strip()
+        shown = _paragraph(record["effect"], f"{name}. {record['question']} {record['headline']}")
+        self._show(shown, {"kind": "claim", "record": record})
+
+    def _is_private(self, private: bool) -> bool:
+        """Objects from the built-in simulator are nobody's data, so they may always be shown."""
+        is_our_simulation = self.case.simulated and not self.case.data
+        return private and not is_our_simulation
+
+    def _file(self, name: str) -> Path | None:
+        if self.out is None:
+            return None
+        (self.out / name).parent.mkdir(parents=True, exist_ok=True)
+        return self.out / name
+
+    def _save(
+        self, kind: str, name: str, files: dict[str, bytes], caption: str, private: bool, claim: Claims
+    ) -> dict[str, Any]:
+        """Write an item's files, and give its entry for the record."""
+        private = self._is_private(private)
+        stem = f"{'private' if private else kind}/{_checked(name)}"
+        for suffix, content in files.items():
+            if file := self._file(f"{stem}.{suffix}"):
+                file.write_bytes(content)
+        entry = {"kind": kind, "name": name, "stem": stem, "formats": list(files), "private": private}
+        return entry | {"caption": caption, "claims": _keys(claim)}
+
+    def _record(self, entry: dict[str, Any]) -> None:
+        if file := self._file(RECORD):
+            line = entry | {"case": self.case.name, "study": self.study.record()}
+            with file.open("a", encoding="utf-8") as stream:
+                print(json.dumps(line, default=str), file=stream)
+
+    def _show(self, shown: dict[str, Any], entry: dict[str, Any]) -> None:
+        """The output and the entry share an id, by which the notebook's page puts the entry after its cell."""
+        identifier = uuid.uuid4().hex
+        self._record(entry | {"id": identifier})
+        display(shown, raw=True, metadata={"nirvana": identifier})
+
+
+def _checked(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]*", name):
+        raise InputError(f'"{name}" cannot name a file of the report. Use letters, digits, "_" and "-".')
+    return name

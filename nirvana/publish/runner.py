@@ -1,184 +1,140 @@
-"""`reproduce`: plan one job per notebook and case, run those that are out of date, then publish.
+"""`reproduce`: run the notebooks that are out of date, gather their results, and write the pages.
 
-Jobs work in `<out>/.work`, and the report changes only when all have succeeded.
+Notebooks work in a hidden folder, and the report changes only when all of them have succeeded. A run with nothing to
+do must be quick, so whatever needs pandas, papermill or Sphinx is imported only where it is used.
 """
 
-import hashlib
 import json
 import os
-import re
-import shlex
-import shutil
-import subprocess
-import sys
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from nirvana.data.cases import BUILT_IN, Case
 from nirvana.errors import InputError, MissingData
-from nirvana.storage import RUN, SUMMARY, write_text
-
-PACKAGE = Path(__file__).parents[1]
-NOTEBOOK_FOLDER = PACKAGE / "notebooks" if (PACKAGE / "notebooks").is_dir() else PACKAGE.parent / "notebooks"
-AT_ONCE = min(2, os.cpu_count() or 1)  # notebooks; while one starts up or draws, the other computes
-
-
-class NotebookFailed(RuntimeError):
-    pass
+from nirvana.publish import ownership
+from nirvana.publish.jobs import Job, digest, plan, sizes_and_dates, source_digest
+from nirvana.publish.notebooks import read_notebooks, shipped
+from nirvana.publish.terminal import say
+from nirvana.storage import BOOKKEEPING, Destination, write_text
+from nirvana.study import members
 
 
-def say(line: str) -> None:
-    print(line, file=sys.stderr, flush=True)
+@contextmanager
+def locked(out: Path) -> Iterator[None]:
+    """Keep other runs out of a folder of reports."""
+    Destination(out, ownership.PAGES).check()
+    (out / BOOKKEEPING).mkdir(parents=True, exist_ok=True)
+    lock = FileLock(out / BOOKKEEPING / "run.lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"Another run is writing to {out}. Wait for it, or name another output folder.") from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
-def _notebooks(case: Case) -> list[Path]:
-    return sorted(NOTEBOOK_FOLDER.glob("lidar_*.ipynb" if case.kind == "points" else "rq*.ipynb"))
+def _cases_with_data(named: list[Case], profile: str) -> list[Case]:
+    """Download what may be downloaded. A built-in case without data is passed over, unless it was asked for."""
+    ready = []
+    for case in named or [members.CASE, *BUILT_IN.values()]:
+        try:
+            case.fetch()
+        except MissingData as error:
+            if named:
+                raise
+            say(f"Not run: {error}")
+        else:
+            ready.append(case.as_found())
+    if members.CASE in ready and (messages := members.fetch(profile)):
+        say(f"The panel lacks data for {len(messages)} of its members. `nirvana data` says how to get it.")
+    return ready
 
 
-def _fingerprints(notebook: Path, parameters: dict[str, Any], data: list[Any]) -> dict[str, str]:
-    """That of the experiments changes with their code, parameters, data and libraries. The job's also changes with
-    prose and drawing, so that an edit to those repeats no experiment."""
-    from nirvana.cache import code_digest, imports, versions
+def _without_missing_backbone(jobs: list[Job], were_named: bool) -> list[Job]:
+    """Images need a pretrained network, which is fetched here rather than halfway through a notebook."""
+    needing = {job.case.name for job in jobs if job.case.kind == "images" and not job.is_done()}
+    if needing:
+        from nirvana.data.images.images import weights_folder
 
-    cells = json.loads(notebook.read_text("utf-8"))["cells"]
-    code = "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
-    modules = imports(re.sub(r"(?m)^\s*[%!].*$", "", code))
-    computing = [name for name in modules if not name.startswith(("nirvana.study.plots", "nirvana.publish"))]
-    experiments = code, code_digest(*computing), parameters, data, versions()
-    fixed = [
-        (PACKAGE / file).read_text("utf-8")
-        for file in ("study/published.csv", "publish/templates/notebook.html", "publish/templates/base.html")
-    ]
-    job = experiments, [cell["source"] for cell in cells], code_digest(*modules), fixed
-    states = {"experiments": experiments, "fingerprint": job}
-    return {name: hashlib.sha256(repr(state).encode()).hexdigest() for name, state in states.items()}
-
-
-def _plan(case: Case, work: Path, parameters: dict[str, Any]) -> dict[Path, str]:
-    """Write a job file for each notebook, unless the same is there. Gives each job's fingerprint."""
-    files = [file for path in case.paths for file in sorted(path.rglob("*")) or [path]]
-    data = [(str(file.resolve()), status.st_size, status.st_mtime_ns) for file in files for status in [file.stat()]]
-    jobs, parameters = {}, parameters | {"case": vars(case)}
-    for notebook in _notebooks(case):
-        job = work / case.name / f"{notebook.stem}.job"
-        fingerprints = _fingerprints(notebook, parameters, data)
-        jobs[job] = fingerprints["fingerprint"]
-        text = json.dumps({"notebook": str(notebook), "parameters": parameters, **fingerprints})
-        if not _holds(job, text):
-            write_text(job, text)
-        if not _holds(job.with_suffix(".done"), jobs[job]):
-            job.with_suffix(".done").unlink(missing_ok=True)
+        try:
+            weights_folder()
+        except MissingData as error:
+            if were_named:
+                raise
+            say(f"Not run: {error}")
+            return [job for job in jobs if job.case.name not in needing]
     return jobs
 
 
-def _holds(file: Path, text: str) -> bool:
-    return file.exists() and file.read_text("utf-8") == text
-
-
-def _run(jobs: list[Path], make: str | None) -> bool:
-    """Make has a file target for each job. Without it, the same commands run from here."""
-    if make and not any(re.search(r"[\s:%#=$'\"]", str(job)) for job in jobs):  # Make cannot name such files
-        targets = [str(job.with_suffix(".done")) for job in jobs]
-        return not subprocess.run([*shlex.split(make), "--silent", f"--jobs={AT_ONCE}", *targets]).returncode
-    failures: list[Path] = []
-
-    def run(job: Path) -> None:
-        if not failures and subprocess.run([sys.executable, "-m", "nirvana.publish.execute", str(job)]).returncode:
-            failures.append(job)
-
-    with ThreadPoolExecutor(AT_ONCE) as pool:
-        list(pool.map(run, jobs))
-    return not failures
-
-
-def _check_destination(out: Path, cases: list[Case]) -> None:
+def check_destination(out: Path, cases: list[Case], notebooks: Path | None = None) -> None:
+    """Raise an InputError now if the results of these cases could not be written to `out` later."""
     if len({case.name for case in cases}) < len(cases):
         raise InputError("Two cases have the same name. Give each once, and set name = in a case file.")
-    ours = [out / name for name in ("README.md", "index.html") if not (out / SUMMARY).exists()]
-    for path in [*ours, *(out / case.name for case in cases if not (out / case.name / RUN).exists())]:
-        if path.exists():
-            raise InputError(f"{path} is not from an earlier run, so it is left as it is. Name another output folder.")
+    found = read_notebooks(notebooks or shipped("notebooks"))
+    ownership.check(out, {case.name: [each.name for each in found if each.runs_on(case)] for case in cases})
 
 
-def reproduce(
-    named: list[Case],
-    profile: str,
-    out: Path,
-    seed: int,
-    scheduler: str | None,
-    make: str | None = None,
-    rate: float | None = None,
-) -> None:
-    """With no case named, every built-in one that has data. A named case without data is an error."""
-    from filelock import FileLock, Timeout
+def _run(jobs: list[Job], profile: str, scheduler: str | None) -> None:
+    from nirvana.publish.execute import run_jobs
 
-    _check_destination(out, named or list(BUILT_IN.values()))
     if scheduler:
         from nirvana.parallel import connect
 
         connect(scheduler).close()
         os.environ["NIRVANA_SCHEDULER"] = scheduler
-    work = out / ".work"
-    work.mkdir(parents=True, exist_ok=True)
-    try:
-        with FileLock(work / "lock", timeout=0):
-            _reproduce(named, out, work, {"profile": profile, "seed": seed} | ({"rate": rate} if rate else {}), make)
-    except Timeout:
-        raise InputError(f"Another run is writing to {out}. Wait for it, or name another output folder.") from None
+    say(f"Running {len(jobs)} notebook(s) at the {profile} profile.")
+    # A case's first notebook trains the networks that its others would wait for, so cases take turns.
+    run_jobs(sorted(jobs, key=lambda job: job.notebook.name))
 
 
-def _reproduce(named: list[Case], out: Path, work: Path, parameters: dict[str, Any], make: str | None) -> None:
-    for leftover in [*out.glob(".partial-*"), *work.glob("*/.partial-*")]:  # of a run that was killed
-        shutil.rmtree(leftover, ignore_errors=True)
-    planned: list[tuple[Case, dict[Path, str]]] = []
-    absent = [case for case in BUILT_IN.values() if not all(path.exists() for path in case.paths)]
-    missing = {case.name: case.source for case in absent if not named or any(own.name in BUILT_IN for own in named)}
-    for case in map(Case.as_found, named or BUILT_IN.values()):
-        try:
-            case.fetch()
-            jobs = _plan(case, work, parameters)
-            if case.kind == "images" and not all(job.with_suffix(".done").exists() for job in jobs):
-                from nirvana.data.images.images import weights_folder
+def _state_of_report(out: Path, jobs: list[Job], about: str | None) -> str:
+    """A checksum that changes when the report would, or when any of its files has been touched."""
+    files = sizes_and_dates([*sorted(out.glob("[!.]*")), shipped("docs"), *(job.receipt for job in jobs)])
+    return digest([job.fingerprint for job in jobs], about, source_digest(), files)
 
-                weights_folder()
-        except MissingData as error:
-            if named:
-                raise
-            missing.setdefault(case.name, "Its pretrained backbone could not be fetched from huggingface.co.")
-            say(f"Not run: {error}")
-        else:
-            planned.append((case, jobs))
-            missing.pop(case.name, None)
 
-    # The LIDAR notebook is the longest, and RQ0 trains the networks that the others wait for.
-    stale = sorted(
-        (job for _, jobs in planned for job in jobs if not job.with_suffix(".done").exists()), key=lambda job: job.name
-    )
-    if stale:
-        say(f"Running {len(stale)} notebook(s) at the {parameters['profile']} profile.")
-        if not _run(stale, make):
-            raise NotebookFailed(f"A notebook failed, so the report in {out} is unchanged.")
+def reproduce(
+    named: list[Case],
+    out: Path,
+    options: dict[str, Any],
+    notebooks: Path | None = None,
+    scheduler: str | None = None,
+    about: str | None = None,
+) -> str:
+    """Bring the report in `out` up to date, and give its answers as text.
 
-    status = {"ran": [case.name for case, _ in planned], "missing": missing}
-    results = [out / "index.html", *(out / case.name / RUN for case, _ in planned)]
+    With no case named, the panel and every built-in case that has data are run. `options` are parameters of the
+    notebooks, among them profile and seed. `about` names the user's case that the front page is to be about.
+    """
+    out = out.expanduser().absolute()
+    work = out / BOOKKEEPING / "work"
+    found = read_notebooks(notebooks or shipped("notebooks"))
+    cases = _cases_with_data(named, options["profile"])
+    jobs = _without_missing_backbone(plan(cases, found, options, work), bool(named))
+    for case in named:
+        if not any(job.case.name == case.name for job in jobs):
+            raise InputError(f"No notebook in {found[0].path.parent} runs on the case {case.name}.")
 
-    def state() -> str:
-        makers = [file for file in (PACKAGE / "publish").rglob("*") if file.suffix in (".py", ".html", ".md")]
-        return repr(
-            (
-                status,
-                [list(jobs.values()) for _, jobs in planned],
-                [file.exists() and file.stat().st_mtime_ns for file in results + makers],
-            )
-        )
+    last_run = work / "last-run.json"
+    last = json.loads(last_run.read_text("utf-8")) if last_run.exists() else {}
+    if last and last["state"] == _state_of_report(out, jobs, about):
+        return last["answers"]
 
-    if not _holds(work / "published", state()):
-        from nirvana.publish.folders import assemble
-        from nirvana.publish.summary import write_summary
+    check_destination(out, cases, notebooks)
+    with locked(out):
+        if stale := [job for job in jobs if not job.is_done()]:
+            _run(stale, options["profile"], scheduler)
 
-        for case, jobs in planned:
-            assemble(case, {job.stem: job.with_suffix("") for job in jobs}, out / case.name)
-        write_summary(out, status)
-        write_text(work / "published", state())
-    say(f"The report is up to date: {out / 'index.html'}")
+        from nirvana.publish.gathering import gather
+        from nirvana.publish.site.building import publish
+
+        gather(jobs, options, out)
+        answers = publish(out, about)
+        write_text(last_run, json.dumps({"state": _state_of_report(out, jobs, about), "answers": answers}))
+    return answers

@@ -1,4 +1,4 @@
-"""Users' text stays text: in spreadsheets, Markdown and LaTeX."""
+"""Numbers and users' text in CSV and Markdown. Text stays text: it never becomes a formula or markup."""
 
 import math
 import re
@@ -8,42 +8,41 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 FORMULA = r"^[=+\-@\t\r]"
-NUMBER = r"^[+-][\d., ]*([eE][+-]?\d+)?%?$"
+SIGNED_NUMBER = r"^[+-][\d., ]*([eE][+-]?\d+)?%?$"
 
 
-def _inert(cells: pa.Array) -> pa.Array:
-    """A leading apostrophe for each cell that a spreadsheet would run as a formula."""
-    suspect = pc.and_not(pc.match_substring_regex(cells, FORMULA), pc.match_substring_regex(cells, NUMBER))
-    return (
-        pc.if_else(suspect, pc.replace_substring_regex(cells, "^", "'", max_replacements=1), cells)
-        if pc.any(suspect).as_py()
-        else cells
-    )
+def _without_formulas(cells: pa.Array) -> pa.Array:
+    """Put an apostrophe before each cell that a spreadsheet would run as a formula."""
+    formulas = pc.and_not(pc.match_substring_regex(cells, FORMULA), pc.match_substring_regex(cells, SIGNED_NUMBER))
+    if not pc.any(formulas).as_py():
+        return cells
+    return pc.if_else(formulas, pc.replace_substring_regex(cells, "^", "'", max_replacements=1), cells)
 
 
-def _field(cells: pa.Array) -> pa.Array:
+def _csv_fields(cells: pa.Array) -> pa.Array:
     text = pc.fill_null(cells.cast(pa.large_string()), "")
-    if not (pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)):
+    if not (
+        pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type) or pa.types.is_dictionary(cells.type)
+    ):
         return text
-    text = _inert(text)
-    special = pc.match_substring_regex(text, '[",;\t\r\n]')
-    if not pc.any(special).as_py():
+    text = _without_formulas(text)
+    needs_quotes = pc.match_substring_regex(text, '[",;\t\r\n]')
+    if not pc.any(needs_quotes).as_py():
         return text
-    return pc.if_else(
-        special,
-        pc.replace_substring_regex(pc.replace_substring(text, '"', '""'), "(?s)^(.*)$", r'"\1"', max_replacements=1),
-        text,
+    quoted = pc.replace_substring_regex(
+        pc.replace_substring(text, '"', '""'), "(?s)^(.*)$", r'"\1"', max_replacements=1
     )
+    return pc.if_else(needs_quotes, quoted, text)
 
 
 def csv_lines(table: pd.DataFrame) -> pa.Array:
-    """Each row as a line of CSV. Arrow does it some ten times faster than pandas, and lines can still be sorted."""
-    fields = [_field(pa.array(column, from_pandas=True)) for _, column in table.items()]
+    """Each row as a line of CSV. Arrow writes them some ten times faster than pandas, and they can still be sorted."""
+    fields = [_csv_fields(pa.array(column, from_pandas=True)) for _, column in table.items()]
     return pc.binary_join_element_wise(*fields, pa.scalar(",", pa.large_string()))
 
 
 def csv_header(table: pd.DataFrame) -> str:
-    return ",".join(_field(pa.array([str(name) for name in table.columns])).to_pylist())
+    return ",".join(_csv_fields(pa.array([str(name) for name in table.columns])).to_pylist())
 
 
 def to_csv(table: pd.DataFrame) -> str:
@@ -51,37 +50,29 @@ def to_csv(table: pd.DataFrame) -> str:
 
 
 def markdown(text: object) -> str:
-    r"""Text that Markdown shows as it is.
+    r"""Text on one line, escaped so that both GitHub and MyST show it as it is.
 
-    >>> print(markdown("a|<b>"))
-    a\|\<b\>
+    >>> print(markdown("a|<b>"), markdown("1. first"), markdown("-0.5"))
+    a\|\<b\> 1\. first -0.5
     """
-    return re.sub(r"([\\`*_\[\]<>|$&])", r"\\\1", " ".join(str(text).split()))
+    escaped = re.sub(r"([\\`*_\[\]<>|$&~#])", r"\\\1", " ".join(str(text).split()))
+    # These mean something only at the start of a line: lists, rules, and MyST's comments and labels.
+    escaped = re.sub(r"^([%=]|[-+](?![\d.])|\((?=.*\)=$))", r"\\\1", escaped)
+    return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", escaped)
 
 
 def number(value: float | None) -> str:
     """Three decimals, or two digits of a small number.
 
-    >>> number(0.98765), number(-0.00123), number(None)
-    ('0.988', '-0.0012', '')
+    >>> number(0.98765), number(-0.00123), number(3e-7), number(-1e-17), number(None)
+    ('0.988', '-0.0012', '3e-07', '0.000', '')
     """
     if value is None or math.isnan(value):
         return ""
-    return (
-        f"{value + 0:.3f}"
-        if abs(value) >= 0.01 or abs(value) < 5e-6
-        else f"{value:.{4 if abs(value) >= 0.001 else 5}f}"
-    )
+    if abs(value) < 1e-12:  # what rounding leaves of a zero
+        return "0.000"
+    return f"{value:.3f}" if abs(value) >= 0.01 else f"{value:.2g}"
 
 
-def span(mean: float | None, low: float | None, high: float | None) -> str:
+def with_interval(mean: float | None, low: float | None, high: float | None) -> str:
     return f"{number(mean)} ({number(low)} to {number(high)})" if number(low) else number(mean)
-
-
-def as_text(table: pd.DataFrame) -> pd.DataFrame:
-    return table.rename(columns=str).map(lambda cell: number(cell) if isinstance(cell, float) else str(cell))
-
-
-def to_latex(table: pd.DataFrame) -> str:
-    """A tabular for the booktabs package."""
-    return as_text(table).style.hide().format(escape="latex").format_index(escape="latex", axis=1).to_latex(hrules=True)

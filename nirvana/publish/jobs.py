@@ -1,0 +1,95 @@
+"""A job is one notebook on one case. It runs again only when something that it depends on has changed."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from nirvana.data.cases import BUILT_IN, Case
+from nirvana.fingerprints import versions
+from nirvana.publish.notebooks import PACKAGE, Notebook
+from nirvana.storage import data_folder
+from nirvana.study import members
+
+# No notebook's result depends on these parts of the package.
+NOT_USED_BY_NOTEBOOKS = ("cli/", "docs/", "notebooks/", "publish/pages/", "publish/site/")
+
+
+@dataclass(frozen=True)
+class Job:
+    case: Case
+    notebook: Notebook
+    parameters: dict[str, Any]  # those that papermill sets, apart from `out`
+    fingerprint: str
+    folder: Path
+
+    def __str__(self) -> str:
+        return f"{self.case.name}: {self.notebook.name}"
+
+    @property
+    def out(self) -> Path:
+        """Where the notebook's report saves its files."""
+        return self.folder / "out"
+
+    @property
+    def executed(self) -> Path:
+        return self.folder / self.notebook.path.name
+
+    @property
+    def progress(self) -> Path:
+        """The file to which a long experiment appends how far it is."""
+        return self.folder / "progress.txt"
+
+    @property
+    def receipt(self) -> Path:
+        """The file that holds the fingerprint once the notebook has run to its end."""
+        return self.folder / "done.txt"
+
+    def is_done(self) -> bool:
+        return self.receipt.exists() and self.receipt.read_text("utf-8") == self.fingerprint
+
+
+def digest(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()
+
+
+def sizes_and_dates(paths: list[Path]) -> list[tuple[str, int, int]]:
+    """What tells, without reading them, whether the files at or below these paths have changed."""
+    files = [
+        file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path]) if file.is_file()
+    ]
+    return [(str(file.absolute()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+
+
+def source_digest(leaving_out: tuple[str, ...] = ()) -> str:
+    """A checksum of the package's code and settings, and of the versions of its libraries."""
+    names = sorted(file.relative_to(PACKAGE).as_posix() for file in PACKAGE.rglob("[!.]*.*") if file.suffix != ".pyc")
+    contents = [(PACKAGE / name).read_bytes() for name in names if not name.startswith(leaving_out)]
+    return digest(hashlib.sha256(b"\0".join(contents)).hexdigest(), versions())
+
+
+def _data_files(case: Case, profile: str) -> list[Path]:
+    cases = members.members(profile) if case == members.CASE else [case]
+    paths = [path for each in cases for path in each.paths]
+    return [*paths, data_folder() / members.AUTHORS_NETWORK] if BUILT_IN["robot"] in cases else paths
+
+
+def plan(cases: list[Case], notebooks: list[Notebook], options: dict[str, Any], work: Path) -> list[Job]:
+    """The jobs of these cases. Each notebook gets those of the `options` that it has a parameter for."""
+    package = source_digest(NOT_USED_BY_NOTEBOOKS)
+    jobs = []
+    for case in cases:
+        data = sizes_and_dates(_data_files(case, options["profile"]))
+        is_built_in = case in (members.CASE, *BUILT_IN.values())
+        # A case brings its own label, so one that was saved in the notebook for another table must not stay.
+        offered = options | {"case": case.name if is_built_in else vars(case), "label": None}
+        for notebook in notebooks:
+            if notebook.runs_on(case):
+                declared = notebook.parameters
+                parameters = {name: value for name, value in offered.items() if name in declared}
+                cells = [(cell["cell_type"], cell["source"]) for cell in notebook.content["cells"]]
+                used = list(notebook.files_used(str(case.network or "")).values())
+                fingerprint = digest(cells, declared, used, parameters, vars(case), data, package)
+                jobs.append(Job(case, notebook, parameters, fingerprint, work / case.name / notebook.name))
+    return jobs

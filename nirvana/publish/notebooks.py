@@ -1,0 +1,133 @@
+"""What can be told about a notebook without running it: its parameters, its cases and the files that it uses."""
+
+import ast
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from nirvana.data.cases import Case
+from nirvana.errors import InputError, suggest
+from nirvana.study import members
+
+PACKAGE = Path(__file__).parents[1]
+KINDS = ("table", "images", "points", "panel")
+
+
+def shipped(name: str) -> Path:
+    """The project's folder of notebooks or docs. A wheel has it inside the package, and a clone beside it."""
+    return PACKAGE / name if (PACKAGE / name).is_dir() else PACKAGE.parent / name
+
+
+def _value(expression: ast.expr) -> Any:
+    """A literal's value. Of anything else, only the source text can be known."""
+    try:
+        return json.loads(json.dumps(ast.literal_eval(expression)))
+    except (ValueError, TypeError):
+        return ast.unparse(expression)
+
+
+@dataclass(frozen=True)
+class Notebook:
+    path: Path
+    content: dict[str, Any]
+
+    @classmethod
+    def read(cls, path: Path) -> "Notebook":
+        try:
+            content = json.loads(path.read_text("utf-8"))
+            for cell in content["cells"]:
+                cell["source"] = "".join(cell["source"])
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{path} is not a readable notebook ({error}). Repair it, or move it away.") from error
+        return cls(path, content)
+
+    @property
+    def name(self) -> str:
+        return self.path.stem
+
+    @property
+    def code(self) -> str:
+        return "\n".join(cell["source"] for cell in self.content["cells"] if cell["cell_type"] == "code")
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The names in the cell tagged "parameters", with the values that the notebook was saved with."""
+        tagged = [cell for cell in self.content["cells"] if "parameters" in cell["metadata"].get("tags", [])]
+        source = re.sub(r"(?m)^[%!].*", "", tagged[0]["source"]) if tagged else ""
+        try:
+            statements = ast.parse(source).body
+        except SyntaxError as error:
+            raise InputError(f"The parameters cell of {self.path.name} is not valid Python: {error}.") from error
+        found = {}
+        for statement in statements:
+            if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
+                targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
+                for target in targets:
+                    found |= _assigned(target, statement.value)
+        return found
+
+    def runs_on(self, case: Case) -> bool:
+        default = ["points"] if self.name.startswith("lidar_") else ["table", "images"]
+        kinds = self.content["metadata"].get("nirvana", {}).get("cases", default)
+        for kind in kinds:
+            if kind not in KINDS:
+                raise InputError(
+                    f'The metadata of {self.path.name} names "{kind}". {suggest(kind, KINDS, "The kinds")}'
+                )
+        return ("panel" if case == members.CASE else case.kind) in kinds
+
+    def files_used(self, settings: str = "") -> dict[Path, str]:
+        """The files beside the notebook that its code or `settings` name, directly or through each other.
+
+        Each comes with what an edit would change: the code of a notebook or module, or another file's size and date.
+        """
+        neighbours = [path for path in files_beside(self.path.parent) if path != self.path]
+        used: dict[Path, str] = {}
+        texts = [self.code, settings]
+        while texts:
+            text = texts.pop()
+            for path in neighbours:
+                if path not in used and _is_named(path.relative_to(self.path.parent), text):
+                    used[path] = _state(path)
+                    texts.append(used[path])
+        return dict(sorted(used.items()))
+
+
+def _assigned(target: ast.expr, value: ast.expr) -> dict[str, Any]:
+    if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
+        return {ast.unparse(name): _value(part) for name, part in zip(target.elts, value.elts, strict=False)}
+    return {target.id: _value(value)} if isinstance(target, ast.Name) else {}
+
+
+def _is_named(file: Path, code: str) -> bool:
+    """A module is named by any word of the code. Another file is named only inside a string or by `%run`."""
+    stem = re.escape(Path(file.parts[0]).stem)
+    before = r"\b" if file.suffix == ".py" else r"""(["'/]|%run +)"""
+    return bool(re.search(rf"{before}{stem}\b", code))
+
+
+def _state(file: Path) -> str:
+    if file.suffix == ".ipynb":
+        return Notebook.read(file).code
+    if file.suffix == ".py":
+        return file.read_text("utf-8", errors="replace")
+    return f"{file.stat().st_size} {file.stat().st_mtime_ns}"
+
+
+def files_beside(folder: Path) -> Iterator[Path]:
+    """The files in a folder of notebooks and in its folders of modules, apart from hidden ones and bytecode."""
+    for path in sorted(folder.glob("[!.]*")):
+        if path.is_file():
+            yield path
+        elif any(path.glob("*.py")):
+            yield from sorted(path.rglob("*.py"))
+
+
+def read_notebooks(folder: Path) -> list[Notebook]:
+    files = sorted(folder.glob("[!.]*.ipynb"))
+    if not files:
+        raise InputError(f"There are no notebooks in {folder}. `nirvana notebooks {folder}` puts copies there.")
+    return [Notebook.read(file.resolve()) for file in files]

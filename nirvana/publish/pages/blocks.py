@@ -1,0 +1,123 @@
+"""The pieces that several kinds of page share. Each function gives Markdown, with users' text escaped."""
+
+import html
+import re
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import quote
+
+from nirvana.publish.results import CaseResult, Record
+from nirvana.publish.tables import Grid, pipe_table, to_markdown
+from nirvana.publish.text import markdown
+
+MOST_ROWS_SHOWN = 120
+FORMAT_NAMES = {"png": "PNG", "pdf": "PDF", "csv": "CSV", "tex": "LaTeX"}
+
+
+@dataclass
+class Page:
+    path: str  # from the top of the report
+    title: str
+    blocks: list[str]
+    menu: str = ""  # a shorter title for the site's menu
+    children: list["Page"] = field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join([f"# {markdown(self.title)}", *filter(None, self.blocks)]) + "\n"
+
+
+def link(text: str, target: str) -> str:
+    return f"[{markdown(text)}]({quote(target, safe='/#:?=+')})"
+
+
+def bullets(lines: list[str]) -> str:
+    return "\n".join(f"- {line}" for line in lines)
+
+
+def section(heading: str, blocks: list[str]) -> list[str]:
+    """A heading over its blocks, or nothing if they are all empty."""
+    return [f"## {markdown(heading)}", *blocks] if any(blocks) else []
+
+
+def folded(summary: str, blocks: list[str]) -> str:
+    return "\n\n".join([f"<details>\n<summary>{html.escape(summary)}</summary>", *blocks, "</details>"])
+
+
+def code(source: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", source))])
+    return f"{fence}python\n{source}\n{fence}"
+
+
+def table(headings: list[str], rows: list[list[str]]) -> str:
+    """A table of Markdown cells, without the columns that are empty in every row."""
+    filled = [column for column in range(len(headings)) if any(row[column] for row in rows)]
+    if not filled:
+        return ""
+    return pipe_table([headings[column] for column in filled], [[row[column] for column in filled] for row in rows])
+
+
+def claim_path(key: str) -> str:
+    """The page of a claim. A character that may not be in a file's name is written as its code."""
+    return f"claims/{re.sub(r'[^A-Za-z0-9_]', lambda found: f'-{ord(found[0]):x}', key)}.md"
+
+
+def case_link(result: CaseResult, top: str) -> str:
+    """`top` leads from the page to the top of the report, here and below."""
+    return link(result.heading, f"{top}{result.name}/README.md")
+
+
+def headline(record: Record) -> str:
+    """The answer, with its first word in bold."""
+    return re.sub(r"^(Yes|No(?!t)|Open|Not testable here)", r"**\1**", markdown(record["headline"]))
+
+
+def answer(record: Record) -> str:
+    return f"{headline(record)} {markdown(record['effect'])}".strip()
+
+
+def origin(result: CaseResult) -> str:
+    """Whose result it is."""
+    if result.is_committed or "checksum" in result.run:
+        return "the committed result"
+    if not result.run["finished"]:
+        return "a run of release 0.1.0"
+    return f"your own {'rerun' if result.committed else 'run'} of {result.run['finished'][:10]}"
+
+
+def provenance(result: CaseResult, settings: dict[str, Any]) -> str:
+    sentences = [f"This is **{origin(result)}**: profile {settings['profile']['name']}, seed {settings['seed']}."]
+    if settings["profile"]["name"] == "smoke":
+        sentences.append("**The smoke profile only tries the machinery. Read nothing into its numbers.**")
+    if result.kind == "simulated":
+        sentences.append("**The data is simulated**, so it counts in no general answer.")
+    return " ".join(sentences)
+
+
+def grid(shown: Grid) -> str:
+    first_rows = to_markdown(Grid(shown.groups, shown.headings, shown.rows[:MOST_ROWS_SHOWN]))
+    if len(shown.rows) <= MOST_ROWS_SHOWN:
+        return first_rows
+    return f"{first_rows}\n\nThese are the first {MOST_ROWS_SHOWN} of {len(shown.rows):,} rows. The files hold all."
+
+
+def caption(text: str, stem: str, formats: list[str]) -> str:
+    downloads = ", ".join(link(FORMAT_NAMES[suffix], f"{stem}.{suffix}") for suffix in formats)
+    return f"{markdown(text)} Download: {downloads}."
+
+
+def figure(text: str, stem: str) -> str:
+    return f"!{link(text, f'{stem}.png')}\n\n{caption(text, stem, ['pdf', 'png'])}"
+
+
+def item(result: CaseResult, shown: dict[str, Any], top: str) -> str:
+    """A figure, a table or a 3D view, with its caption and downloads."""
+    stem = f"{top}{result.name}/{shown['stem']}"
+    if shown["private"]:
+        file = markdown(f"{result.name}/{shown['stem']}.{shown['formats'][0]}")
+        return f"*This item shows raw data, so it is not published. A run of your own writes it to {file}.*"
+    if shown["kind"] == "figures":
+        return figure(shown["caption"], stem)
+    if shown["kind"] == "tables":
+        return f"{caption(shown['caption'], stem, shown['formats'])}\n\n{grid(result.grid(shown['stem']))}"
+    return f"{markdown(shown['caption'])}\n\n{link('A view to turn, on the site and in JupyterLab', f'{stem}.json')}"

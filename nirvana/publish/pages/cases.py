@@ -1,0 +1,122 @@
+"""A page for each case, and one for each of its notebooks."""
+
+import posixpath
+import re
+from typing import Any
+from urllib.parse import quote, unquote
+
+from nirvana.publish import answers
+from nirvana.publish.answers import Answer
+from nirvana.publish.pages import blocks
+from nirvana.publish.pages.blocks import Page, link, section
+from nirvana.publish.pages.links import with_links_moved
+from nirvana.publish.results import CaseResult
+from nirvana.publish.text import markdown
+
+
+def _described(value: Any) -> str:
+    """A setting in words, leaving out its parts that are not set."""
+    if isinstance(value, dict):
+        parts = [(name.replace("_", " "), part) for name, part in value.items() if part is not None]
+        return ", ".join(
+            f"{name} ({_described(part)})" if isinstance(part, dict) else f"{name} {part}" for name, part in parts
+        )
+    return f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def _settings_table(settings: dict[str, Any]) -> str:
+    names = {"rows": "rows", "rate": "dropout rate", "network": "network", "profile": "sizes"}
+    rows = [[words, markdown(_described(settings[name]))] for name, words in names.items() if name in settings]
+    return blocks.table(["Setting", "Value"], rows)
+
+
+def _prose(source: str, result: CaseResult, results: list[CaseResult]) -> str:
+    """A Markdown cell, with its links to other notebooks and to the manual leading to their pages."""
+
+    def moved(path: str) -> str | None:
+        if path.endswith(".ipynb"):
+            notebook = unquote(posixpath.basename(path)).removesuffix(".ipynb")
+            cases = [each.name for each in (result, *results) if notebook in each.run["notebooks"]]
+            return quote(f"../{cases[0]}/{notebook}.md") if cases else None
+        return f"../{path}" if path.startswith("../") else None
+
+    return with_links_moved(source, moved)
+
+
+def _shown(output: dict[str, str], result: CaseResult) -> str:
+    if "sentence" in output:
+        return markdown(output["sentence"])
+    if "item" in output:
+        item = next(item for item in result.items if (item["stem"], item["kind"]) == (output["item"], output["kind"]))
+        return blocks.item(result, item, "../")
+    record = result.verdict_on(output["claim"], output["variant"]) or {}
+    name = link(Answer(result, record).name, f"../{blocks.claim_path(record['claim'])}")
+    return f"> {name}: {markdown(record['question'])} {blocks.answer(record)}"
+
+
+def notebook_page(result: CaseResult, notebook: str, results: list[CaseResult]) -> Page:
+    settings = result.settings | result.run["exceptions"].get(notebook, {})
+    parameters = "\n".join(f"{name} = {value!r}" for name, value in result.run["parameters"].get(notebook, {}).items())
+    title = ""
+    content = [
+        f"The notebook {markdown(notebook)}.ipynb on {blocks.case_link(result, '../')}. "
+        + blocks.provenance(result, settings)
+    ]
+    for cell in result.cells(notebook):
+        source = cell["source"].strip()
+        if cell["type"] == "parameters":
+            content += ["It ran with these parameters.", blocks.code(parameters)]
+            content.append(blocks.folded("The network and sizes that they stand for", [_settings_table(settings)]))
+        elif cell["type"] == "markdown":
+            if source.startswith("# ") and not title:
+                title, _, source = source.removeprefix("# ").partition("\n")
+            content.append(_prose(re.sub(r"^# ", "## ", source.strip()), result, results))
+        elif source:
+            content.append(blocks.folded("Code", [blocks.code(source)]))
+        content += [_shown(output, result) for output in cell["shown"]]
+    title = title.replace("`", "") or notebook
+    return Page(f"{result.name}/{notebook}.md", f"{title} ({result.name})", content, menu=title)
+
+
+def _verdicts(result: CaseResult) -> str:
+    rows = []
+    for record in result.claims:
+        answer = Answer(result, record)
+        page = link(answer.name, "../" + blocks.claim_path(record["claim"]))
+        claim = f"{page}: {markdown(record['question'])}"
+        rows.append([claim, blocks.answer(record), blocks.answer(answer.committed) if answer.committed else ""])
+    return blocks.table(["Claim", "Answer on this case", "The committed answer"], rows)
+
+
+def _members(result: CaseResult) -> list[str]:
+    """Which data sets a panel ran on, and which it lacked."""
+    columns = ["name", "group", "rows", "classes"]
+    rows = [[markdown(_described(member[key])) for key in columns] for member in result.settings.get("members", [])]
+    absent = [f"**{markdown(name)}**: {markdown(how)}" for name, how in result.settings.get("absent", {}).items()]
+    found = [markdown(answers.panel_size([result])), blocks.table(["Data set", "Group", "Rows", "Classes"], rows)]
+    return [*found, "These had no data here.", blocks.bullets(absent)] if absent else found
+
+
+def case_page(result: CaseResult, results: list[CaseResult]) -> Page:
+    notebooks = [notebook_page(result, name, results) for name in result.run["notebooks"]]
+    findings = [markdown(each["text"]) for each in result.run["findings"] if each["finding"]]
+    exports = [f"{item['stem']}.{item['formats'][0]}" for item in result.items if item["kind"] == "exports"]
+    exceptions = [
+        f"{markdown(notebook)} ran with other settings: {markdown(_described(settings))}."
+        for notebook, settings in result.run["exceptions"].items()
+    ]
+    title = f"{markdown(result.run['title'])}. " if result.run["title"] else ""
+    record = f"{link('run.json', 'run.json')} has each notebook's parameters, the checksums and the library versions."
+    content = [
+        title + blocks.provenance(result, result.settings),
+        markdown(answers.comparison([result])),
+        *section("Notebooks", [blocks.bullets([link(page.menu, f"../{page.path}") for page in notebooks])]),
+        *section("Answers", [_verdicts(result)]),
+        *section("Findings", [blocks.bullets(findings)]),
+        *section("Members", _members(result)),
+        *section("What ran", [_settings_table(result.settings), blocks.bullets(exceptions), record]),
+    ]
+    if exports:
+        intro = "A run of your own saves these in the case's folder. They are not published."
+        content += section("Files to take away", [intro, blocks.bullets(list(map(markdown, exports)))])
+    return Page(f"{result.name}/README.md", result.heading, content, menu=result.name, children=notebooks)

@@ -1,0 +1,192 @@
+"""The scorecard, and a page for each claim."""
+
+from pathlib import Path
+
+from nirvana.publish import answers
+from nirvana.publish.answers import Answer
+from nirvana.publish.latex import to_latex
+from nirvana.publish.pages import blocks, forest
+from nirvana.publish.pages.blocks import Page, link, section
+from nirvana.publish.pages.papers import PAPERS, paper_of
+from nirvana.publish.results import CaseResult, Record, claim_keys, verdicts_on
+from nirvana.publish.scorecard import table_of_verdicts
+from nirvana.publish.tables import Grid
+from nirvana.publish.text import markdown, number, to_csv, with_interval
+
+RULE = (
+    "Each claim has a statistic and a line. It **does not hold** if the statistic's 95% interval on held-out data "
+    "lies on the wrong side of the line. A gain is **too small to matter** if the interval stays short of the claim's "
+    "margin. The claim **holds** if the interval lies on its side and the estimate reaches any margin. Otherwise the "
+    "result is **inconclusive**."
+)
+PROTOCOLS = (
+    "*As published* repeats the authors' procedure, with its leaks. *Held out*, nothing has seen the test rows, and "
+    "only that decides a verdict. The paper's number stands only beside the same statistic on its own data."
+)
+
+
+def _held_out(record: Record) -> str:
+    return with_interval(record["held_out"], record["low"], record["high"])
+
+
+def _verdict(record: Record) -> str:
+    return f"{record['verdict']} ({record['reason']})" if record["reason"] else record["verdict"]
+
+
+def _general_answer(answer: Answer) -> str:
+    record = answer.record
+    sentences = [f"{markdown(answer.name)}: {blocks.answer(record)}"]
+    if record["evidence"]:
+        sentences.append(f"This rests on {markdown(record['evidence'])}, in {blocks.case_link(answer.result, '../')}.")
+    if answer.committed:
+        sentences.append(f"The committed answer: {blocks.answer(answer.committed)}")
+    return " ".join(sentences)
+
+
+def _forest_plot(key: str, results: list[CaseResult], folder: Path) -> list[str]:
+    """The panel's figures of its members. For a claim without any, a figure of the cases."""
+    panels = [result for result in results if result.kind == "panel"]
+    found = [blocks.item(panel, item, "../") for panel in panels for item in panel.items if key in item["claims"]]
+    rows = [
+        (f"{result.heading} {record['variant']}", record)
+        for result, record in verdicts_on(key, results)
+        if forest.can_be_drawn(record)
+    ]
+    if found or not rows:
+        return found
+    stem = Path(blocks.claim_path(key)).stem
+    forest.save_forest(rows, folder / "figures" / f"claim_{stem}")
+    return [blocks.figure(f"{key} on each case. {forest.CAPTION}", f"../figures/claim_{stem}")]
+
+
+def _each_case(key: str, results: list[CaseResult]) -> list[str]:
+    rows = []
+    for result, record in verdicts_on(key, results):
+        committed = Answer(result, record).committed
+        rows.append(
+            [
+                link(result.heading, f"../{result.name}/{record['notebook']}.md"),
+                markdown(record["variant"]),
+                f"**{markdown(_verdict(record))}**" + (" in a smoke run" if result.is_smoke else ""),
+                _held_out(record),
+                number(record["as_published"]),
+                number(record["published"]),
+                committed["verdict"] if committed else "",
+            ]
+        )
+    headings = [
+        "Case",
+        "Variant",
+        "Verdict",
+        "Held out (95% interval)",
+        "As published",
+        "The paper prints",
+        "Committed",
+    ]
+    found = [blocks.table(headings, rows), PROTOCOLS]
+    for result in results:
+        said = [each["text"] for each in result.run["findings"] if key in each["claims"] and not each["finding"]]
+        items = [item for item in result.items if key in item["claims"] and result.kind != "panel"]
+        if said or items:
+            shown = [*map(markdown, said), *(blocks.item(result, item, "../") for item in items)]
+            found.append(blocks.folded(f"The evidence from {result.heading}", shown))
+    return found
+
+
+def _differences(key: str, results: list[CaseResult]) -> list[str]:
+    """Where the paper's number and ours part ways, and the notebooks' findings on why."""
+    found = []
+    for result in results:
+        lines = [
+            f"The paper prints {number(record['published'])}{_for_variant(record)}. "
+            + (
+                f"Its procedure gives us {number(record['as_published'])}. "
+                if record["as_published"] is not None
+                else ""
+            )
+            + f"Held out it is {number(record['held_out'])}."
+            for record in result.claims
+            if record["claim"] == key and None not in (record["published"], record["held_out"])
+        ]
+        lines += [each["text"] for each in result.run["findings"] if key in each["claims"] and each["finding"]]
+        if lines:
+            found += [f"**{markdown(result.heading)}**", blocks.bullets(list(map(markdown, lines)))]
+    if found or not paper_of(key):
+        return found
+    return ["No case in this report has a published number for this statistic, so there is none to compare with."]
+
+
+def _for_variant(record: Record) -> str:
+    return f" ({record['variant']})" if record["variant"] else ""
+
+
+def claim_page(key: str, results: list[CaseResult], folder: Path) -> Page:
+    record = verdicts_on(key, results)[0][1]
+    general = [answer for answer in answers.general_answers(results) if answer.record["claim"] == key]
+    paper = paper_of(key)
+    source = f"See {link('its figures and tables', f'../papers/{paper}.md')}." if paper else ""
+    margin = f" A gain must reach {record['margin']:g} to matter." if record["margin"] else ""
+    test = f"The statistic: {record['statistic']}. The claim holds if it lies {record['line']}.{margin}"
+    content = [
+        f"**{answers.SMOKE_WARNING}**" if answers.is_only_smoke(results) else "",
+        *map(_general_answer, general),
+        *section("What the paper says", [record["paper_says"] and f"{markdown(record['paper_says'])} {source}"]),
+        *section("What we did", [markdown(record["we_did"]), markdown(test)]),
+        *section("Across data sets", _forest_plot(key, results, folder)),
+        *section("On each case", _each_case(key, results)),
+        *section("Why it differs from the published number", _differences(key, results)),
+    ]
+    return Page(blocks.claim_path(key), f"{key}: {record['question']}", content)
+
+
+def _matrix(keys: list[str], results: list[CaseResult]) -> str:
+    """A row for each claim and variant, and a column for each case that judged any of them."""
+    rows = []
+    for key in keys:
+        for variant, first in {record["variant"]: record for _, record in verdicts_on(key, results)}.items():
+            row = [f"{link(f'{key} {variant}', f'../{blocks.claim_path(key)}')}: {markdown(first['question'])}"]
+            for result in results:
+                record = result.verdict_on(key, variant)
+                row.append(_matrix_cell(result, record) if record else "")
+            rows.append(row)
+    cases = [f"{link(result.name, f'../{result.name}/README.md')}{_remark(result)}" for result in results]
+    return blocks.table(["Claim", *cases], rows)
+
+
+def _remark(result: CaseResult) -> str:
+    remarks = [] if result.kind == "panel" else [result.kind]
+    if result.is_smoke:
+        remarks.append("smoke run")
+    return f" ({', '.join(remarks)})" if remarks else ""
+
+
+def _matrix_cell(result: CaseResult, record: Record) -> str:
+    words = {"holds": "Yes", "does not hold": "No", "too small to matter": "No (too small)", "inconclusive": "Open"}
+    return link(words.get(record["verdict"], "not tested"), f"../{result.name}/{record['notebook']}.md")
+
+
+def _write_downloads(results: list[CaseResult], folder: Path) -> None:
+    (folder / "scorecard.csv").write_text(to_csv(table_of_verdicts(results)), "utf-8")
+    headings = ["Claim", "Case", "Paper", "As published", "Held out (95% interval)", "Verdict"]
+    rows = []
+    for key in claim_keys(results):
+        for result, record in verdicts_on(key, results):
+            case = f"{result.name} (simulated)" if result.kind == "simulated" else result.name
+            numbers = [number(record["published"]), number(record["as_published"]), _held_out(record)]
+            rows.append([Answer(result, record).name, case, *numbers, record["verdict"]])
+    latex = to_latex(Grid([""] * len(headings), headings, rows), "Every verdict of the report.")
+    (folder / "scorecard.tex").write_text(latex, "utf-8")
+
+
+def scorecard_page(results: list[CaseResult], folder: Path) -> Page:
+    """The scorecard, with the claims' pages as its children. Its CSV and LaTeX are written into `folder`."""
+    _write_downloads(results, folder)
+    keys = claim_keys(results)
+    content = [
+        blocks.caption("Every claim on every case. Each answer links to its notebook.", "../scorecard", ["csv", "tex"]),
+        markdown(answers.comparison(results)),
+    ]
+    for paper, name in [*((key, paper["name"]) for key, paper in PAPERS.items()), (None, "Added notebooks")]:
+        content += section(name, [_matrix([key for key in keys if paper_of(key) == paper], results)])
+    content += section("How a verdict is reached", [RULE, f"{link('The method', '../../docs/method.md')} has more."])
+    return Page("claims/README.md", "Scorecard", content, children=[claim_page(key, results, folder) for key in keys])

@@ -1,0 +1,161 @@
+"""Finished results, read from a folder of reports, and how they compare with the committed ones."""
+
+import csv
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from nirvana.errors import InputError
+from nirvana.publish import ownership
+from nirvana.publish.notebooks import PACKAGE
+from nirvana.publish.ownership import CELLS, COMMITTED, RUN, files_of, read_json, read_ours
+from nirvana.publish.tables import Grid
+from nirvana.publish.text import with_interval
+from nirvana.storage import Destination, checksum, finish_writing
+from nirvana.study.claims import ANSWERS, CLAIMS
+
+Record = dict[str, Any]  # a verdict with its numbers and wording, as `claims.judge` gives it
+KINDS = ("panel", "paper's data", "own data", "stand-in", "other data", "simulated")  # in the order of the pages
+
+
+@dataclass(frozen=True, eq=False)
+class CaseResult:
+    folder: Path
+    run: dict[str, Any]  # the content of run.json
+    committed: "CaseResult | None" = field(default=None)  # the committed result of the same case, without its files
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def heading(self) -> str:
+        return self.run["heading"]
+
+    @property
+    def kind(self) -> str:
+        return self.run["kind"]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.run["run"]
+
+    @property
+    def is_smoke(self) -> bool:
+        return self.settings["profile"]["name"] == "smoke"
+
+    @cached_property
+    def checksum(self) -> str | None:
+        return self.run.get("checksum") or checksum(self.folder / RUN)
+
+    @property
+    def is_committed(self) -> bool:
+        return self.committed is not None and self.committed.checksum == self.checksum
+
+    @property
+    def rerun_of(self) -> "CaseResult | None":
+        """The committed result, if this is a reader's own run of a case that has one."""
+        return None if self.is_committed else self.committed
+
+    @property
+    def claims(self) -> list[Record]:
+        return self.run["claims"]
+
+    @property
+    def items(self) -> list[dict[str, Any]]:
+        return self.run["items"]
+
+    def verdict_on(self, claim: str, variant: str) -> Record | None:
+        return next((each for each in self.claims if (each["claim"], each["variant"]) == (claim, variant)), None)
+
+    def compared_with_committed(self) -> list[tuple[Record, Record]]:
+        """Each verdict of a rerun beside the committed one. A smoke run is too small to compare."""
+        if self.rerun_of is None or self.is_smoke:
+            return []
+        pairs = [(record, self.rerun_of.verdict_on(record["claim"], record["variant"])) for record in self.claims]
+        return [(record, earlier) for record, earlier in pairs if earlier]
+
+    def public_files(self) -> list[str]:
+        return [RUN, *(name for item in self.items if not item["private"] for name in files_of(item))]
+
+    @cached_property
+    def _texts(self) -> dict[str, Any]:
+        return {"cells": {}, "tables": {}} | read_json(self.folder / CELLS)
+
+    def cells(self, notebook: str) -> list[dict[str, Any]]:
+        """Release 0.1.0 kept no cells, so its notebooks are one empty cell that shows all their items."""
+        shown = [{"item": item["stem"], "kind": item["kind"]} for item in self.items if item["notebook"] == notebook]
+        return self._texts["cells"].get(notebook, [{"type": "code", "source": "", "shown": shown}])
+
+    def grid(self, stem: str) -> Grid:
+        if stem in self._texts["tables"]:
+            return Grid(**self._texts["tables"][stem])
+        with (self.folder / f"{stem}.csv").open(encoding="utf-8", newline="") as stream:
+            headings, *rows = (row[1:] for row in csv.reader(stream))
+        return Grid([""] * len(headings), headings, rows)
+
+
+def _from_release(run: dict[str, Any]) -> dict[str, Any]:
+    """The run.json of release 0.1.0 in today's form. Its verdicts keep the statistics that they were made by."""
+
+    def record(old: Record) -> Record:
+        answer = ANSWERS[old["verdict"]]
+        size = with_interval(old["held_out"], old["low"], old["high"])
+        wording = {
+            "question": f"Is this true: {old['says']}?",
+            "answer": answer,
+            "headline": f"{(answer or old['verdict']).capitalize()}.",
+            "effect": f"{old['statistic']}: {size}.",
+            "paper_prints": with_interval(old["published"], None, None),
+        }
+        unknown = dict.fromkeys(["evidence", "paper_says", "we_did", "unit"], "")
+        return old | wording | unknown | {"above": None, "below": None, "margin": 0, "scale": 1}
+
+    return run | {
+        "finished": "",
+        "parameters": {},
+        "exceptions": {},
+        "claims": list(map(record, run["claims"])),
+        "findings": [{"text": text, "finding": True, "claims": []} for text in run["findings"]],
+        "items": [item | {"claims": []} for item in run["items"]],
+    }
+
+
+def read_results(out: Path) -> list[CaseResult]:
+    """Every case in a folder of reports. A folder without committed results is compared with the project's own."""
+    finish_writing(out)
+    committed = read_ours(out / COMMITTED) or read_ours(PACKAGE.parent / "reports" / COMMITTED)
+    results = []
+    for file in sorted(out.glob(f"[!.]*/{RUN}")):
+        run = _from_release(read_json(file)) if ownership.is_released_run(read_json(file)) else read_ours(file)
+        if run:
+            earlier = committed.get("cases", {}).get(file.parent.name)
+            results.append(CaseResult(file.parent, run, earlier and CaseResult(file.parent, earlier)))
+    return sorted(results, key=lambda result: (result.run["lidar"], KINDS.index(result.kind)))
+
+
+def claim_keys(results: list[CaseResult]) -> list[str]:
+    """The claims that have a verdict: the papers' in their order, then those of added notebooks."""
+    found = {record["claim"] for result in results for record in result.claims}
+    return [key for key in CLAIMS if key in found] + sorted(found - set(CLAIMS))
+
+
+def verdicts_on(claim: str, results: list[CaseResult]) -> list[tuple[CaseResult, Record]]:
+    return [(result, record) for result in results for record in result.claims if record["claim"] == claim]
+
+
+def accept(out: Path) -> None:
+    """Record the results in `out` as the committed ones."""
+    results = read_results(out)
+    if not results:
+        raise InputError(f"{out} holds no finished report. Run `make reproduce` first.")
+    if smoke := [result.name for result in results if result.is_smoke]:
+        raise InputError(f"A smoke run is no result. Run these at the default profile first: {', '.join(smoke)}.")
+    cases = {}
+    for result in results:
+        cases[result.name] = {key: result.run[key] for key in ("heading", "kind", "lidar", "finished", "claims")}
+        settings = {key: value for key, value in result.settings.items() if key not in ("versions", "sha256")}
+        cases[result.name] |= {"run": settings, "checksum": result.checksum}
+    with Destination(out, "committed", [COMMITTED] if read_ours(out / COMMITTED) else []).writing() as draft:
+        ownership.write_ours(draft / COMMITTED, {"cases": cases})

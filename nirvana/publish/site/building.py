@@ -1,0 +1,76 @@
+"""Builds the site: beside the Markdown for reading on this machine, or in a folder of its own for publishing."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from sphinx.cmd.build import build_main
+
+from nirvana.errors import InputError
+from nirvana.publish import answers, ownership
+from nirvana.publish.ownership import SITE_FILES, SUMMARY, read_ours, write_ours
+from nirvana.publish.pages.writing import write_pages
+from nirvana.publish.results import CaseResult, read_results
+from nirvana.publish.site.sources import lay_out
+from nirvana.storage import checksums
+
+
+def _public_files(pages: Path, results: list[CaseResult]) -> dict[str, Path]:
+    """All that may be published, by its path from the top of the report. Only files that are listed are taken."""
+    files = {name: pages / name for name in read_ours(pages / SUMMARY)["files"]}
+    for result in results:
+        files |= {f"{result.name}/{name}": result.folder / name for name in result.public_files()}
+    for file in files.values():
+        if not file.is_file():
+            raise InputError(f"{file} is missing from the report. Restore it, or run its case again.")
+    return files
+
+
+def _write_html(pages: Path, results: list[CaseResult], folder: Path) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        sources, html = Path(scratch, "sources"), Path(scratch, "html")
+        lay_out(_public_files(pages, results), read_ours(pages / SUMMARY)["menu"], sources)
+        settings = ["--conf-dir", str(Path(__file__).parent), "--doctree-dir", f"{scratch}/doctrees", "--quiet"]
+        if build_main([*settings, str(sources), str(html)]):
+            raise InputError("Sphinx could not build the site, for the reason above.")
+        shutil.copytree(html, folder, ignore=shutil.ignore_patterns(".buildinfo", "objects.inv"), dirs_exist_ok=True)
+
+
+def publish(out: Path, about: str | None = None) -> str:
+    """Write the pages of the results in `out`, as Markdown and as HTML. Gives the general answers as text."""
+    results = read_results(out)
+    with ownership.pages_destination(out).writing() as draft:
+        write_pages(results, draft, about or read_ours(out / SUMMARY).get("about"))
+        pages = checksums(draft)
+        _write_html(draft, results, draft)
+        html = {name: digest for name, digest in checksums(draft).items() if name not in pages}
+        write_ours(draft / SITE_FILES, {"files": html})
+    return answers.as_text(results)
+
+
+def build_site(reports: Path, site: Path) -> None:
+    """The site of a finished report, without its private files. No notebook is run."""
+    reports = reports.expanduser()
+    results, summary = read_results(reports), read_ours(reports / SUMMARY)
+    if not results:
+        raise InputError(f"{reports} holds no finished report. Run `make reproduce` first.")
+    destination = ownership.site_destination(site.expanduser())
+    if destination.folder.resolve() == reports.resolve():
+        raise InputError(f"{reports} holds private files, so the site needs a folder of its own.")
+    destination.check(["index.html", "search.html", SITE_FILES])
+
+    with tempfile.TemporaryDirectory() as scratch, destination.writing() as draft:
+        # After `git checkout reports`, a case that is not in git may be left over. The pages do not list it.
+        listed = [result for result in results if result.name in summary.get("cases", {})]
+        if summary and summary["cases"] == {result.name: result.checksum for result in listed}:
+            pages, results = reports, listed
+        else:  # the pages are those of another run, or of release 0.1.0
+            pages = Path(scratch)
+            write_pages(results, pages, summary.get("about"))
+        _write_html(pages, results, draft)
+        for name, file in _public_files(pages, results).items():
+            if file.suffix != ".md":  # so that each figure and table has an address that does not change
+                (draft / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, draft / name)
+        (draft / ".nojekyll").touch()  # or GitHub Pages leaves out the folders that start with an underscore
+        write_ours(draft / SITE_FILES, {"files": checksums(draft)})

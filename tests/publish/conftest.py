@@ -1,0 +1,84 @@
+"""Tiny notebooks, which try the runner and the pages without TensorFlow."""
+
+import nbformat
+import pytest
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+
+from nirvana.cli import main
+from nirvana.publish.site import building
+
+PARAMETERS = 'case = "satellite"\nprofile = "default"\nseed = 0\nrate = 0.1\nout = None'
+SET_UP = """
+from types import SimpleNamespace
+import matplotlib.pyplot as plt
+import pandas as pd
+from nirvana import Claim, Report
+from nirvana.data.cases import BUILT_IN, Case
+from nirvana.study import members
+from nirvana.study.intervals import Estimate
+
+found = Case(**case) if isinstance(case, dict) else (BUILT_IN | {"panel": members.CASE})[case]
+settings = {"profile": {"name": profile}, "seed": seed, "rate": rate, "rows": 100}
+report = Report(SimpleNamespace(case=found, record=lambda: settings), out)
+"""
+
+
+class Workbook:
+    """A folder of notebooks, and the folder of reports that they are run into."""
+
+    def __init__(self, folder):
+        self.notebooks, self.out = folder / "my notebooks", folder / "run{v2} out"
+        self.notebooks.mkdir()
+
+    def write(self, name, *code, parameters=PARAMETERS, cases=None, prose=""):
+        cells = [new_markdown_cell(f"# About {name}\n\n{prose}")]
+        if parameters:
+            cells += [new_code_cell(parameters, metadata={"tags": ["parameters"]}), new_code_cell(SET_UP)]
+        metadata = {} if cases is None else {"nirvana": {"cases": cases}}
+        notebook = new_notebook(cells=cells + [new_code_cell(source) for source in code], metadata=metadata)
+        nbformat.write(notebook, self.notebooks / f"{name}.ipynb")
+
+    def command(self, *options):
+        return ["reproduce", "--notebooks", str(self.notebooks), "--out", str(self.out), "--cases", *options]
+
+    def run(self, *options):
+        return main(self.command(*options or ["satellite"]))
+
+    def read(self, name):
+        return (self.out / name).read_text("utf-8")
+
+
+@pytest.fixture
+def workbook(tmp_path, monkeypatch):
+    """Sphinx takes seconds, so these runs stop at the Markdown."""
+    monkeypatch.setattr(building, "_write_html", lambda *arguments: None)
+    return Workbook(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def awkward(tmp_path_factory):
+    """A finished report and its site, from a notebook whose text looks like markup and whose data is private."""
+    book = Workbook(tmp_path_factory.mktemp("awkward"))
+    book.text = "<script>alert(1)</script> $x_1$ & 100% {ref}`a` [b](c) *d* | 故障 Авария"
+    book.write(
+        "mine",
+        f"text = {book.text!r}\nsecret = 'raw' + '-row'\nprint(secret)",
+        "report.say(text, finding=True, claim='RQ2a')\nreport.say(secret, finding=True, private=True)",
+        "axes = plt.subplots()[1]\naxes.bar(['故障', 'ok'], [1, 2])\nreport.figure('fig14_bars', axes, text)",
+        "wide = pd.DataFrame([[0.5] * 24], [text], pd.MultiIndex.from_product([[text, 'b', 'c'], [*'pqrstuvw']]))\n"
+        "report.table('table06_wide', wide, text, claim='RQ2a')\n"
+        "report.table('extra_flat', pd.Series([1, 2], [text, '=1+1']), text)",
+        "report.table('table01_inputs', pd.DataFrame({'x': [secret]}), secret, private=True)\n"
+        "open(f'{out}/dump.txt', 'w').write(secret)",
+        "import plotly.graph_objects as go\n"
+        "view = go.Figure(go.Scatter3d(x=[0, 1], y=[0, 1], z=[0, 1], name='</script>'))\n"
+        "report.interactive('view', view, 'Two points to turn.')",
+        "report.claim('RQ2a', Estimate(0.6, 0.5, 0.7, 0.95, '100 rows'))\n"
+        "report.claim(Claim('my/claim', text, 'a gain'), Estimate(0.3, 0.2, 0.4))",
+        prose="See [the other](other.ipynb), [nothing](absent.ipynb) and [the method](../docs/method.md).",
+    )
+    book.write("other", "report.say('Another notebook.')")
+    book.site = book.out.with_name("site")
+    assert book.run("satellite", "power-plant") == 0
+    assert main(["site", "--reports", str(book.out), "--out", str(book.site)]) == 0
+    return book

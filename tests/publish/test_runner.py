@@ -1,0 +1,223 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+import psutil
+import pytest
+
+from nirvana.cli import main
+from nirvana.publish import runner
+from nirvana.storage import checksums
+
+ROOT = Path(__file__).parents[2]
+TABLE = "report.table({!r}, pd.DataFrame({{'x': [{}]}}), 'A table.')"
+CLAIM = "report.claim('RQ2a', Estimate({0}, {0} - 0.01, {0} + 0.01, evidence='some rows'))"
+
+
+def results(workbook):
+    return {name: digest for name, digest in checksums(workbook.out).items() if not name.startswith(".")}
+
+
+def test_only_what_an_edit_reaches_is_run_again(workbook, capfd):
+    (workbook.notebooks / "helper.py").write_text("from deeper import VALUE")
+    (workbook.notebooks / "deeper.py").write_text("VALUE = 1")
+    workbook.write("uses_module", "import helper", TABLE.format("a", "helper.VALUE"))
+    workbook.write("uses_notebook", "source = 'library'")
+    workbook.write("library", "x = 1", cases=[])
+
+    def started():
+        assert workbook.run() == 0
+        return sorted(line.split()[1] for line in capfd.readouterr().err.splitlines() if line.endswith("started"))
+
+    assert started() == ["uses_module", "uses_notebook"]
+    before = (workbook.out / "README.md").stat().st_mtime_ns
+    assert started() == []
+    assert (workbook.out / "README.md").stat().st_mtime_ns == before
+    (workbook.notebooks / "deeper.py").write_text("VALUE = 22")
+    assert started() == ["uses_module"]
+    assert pd.read_csv(workbook.out / "satellite/tables/a.csv").x.tolist() == [22]
+    workbook.write("library", "x = 2", cases=[])
+    assert started() == ["uses_notebook"]
+    (workbook.notebooks / "uses_module.ipynb").unlink()
+    assert started() == []
+    assert not [name for name in results(workbook) if "uses_module" in name or "tables/a" in name]
+
+
+def test_run_json_and_the_page_give_the_parameters_that_ran(workbook):
+    for name, rate in (("first", 0.1), ("saved", 0.3), ("third", 0.1)):
+        workbook.write(name, parameters=f'case = "robot"\nprofile = "paper"\nseed = 0\nrate = {rate}\nout = None')
+    assert workbook.run("power-plant", "--seed", "7") == 0
+    run = json.loads(workbook.read("power-plant/run.json"))
+    assert run["parameters"]["saved"] == {"case": "power-plant", "profile": "default", "seed": 7, "rate": 0.3}
+    assert (run["run"]["rate"], run["exceptions"]) == (0.1, {"saved": {"rate": 0.3}})
+    page = workbook.read("power-plant/saved.md")
+    assert "case = 'power-plant'" in page and "rate = 0.3" in page and '"robot"' not in page
+
+
+def test_an_option_goes_only_to_the_notebooks_that_declare_it(workbook):
+    workbook.write(
+        "declares", "assert miss_rate == 0.2", parameters="case = profile = seed = rate = out = miss_rate = 0"
+    )
+    workbook.write("has_no_parameters", "assert 'miss_rate' not in dir()", parameters="")
+    options = {"profile": "default", "seed": 0, "miss_rate": 0.2}
+    runner.reproduce([runner.BUILT_IN["satellite"]], workbook.out, options, workbook.notebooks)
+    assert json.loads(workbook.read("satellite/run.json"))["parameters"] == {
+        "declares": {"case": "satellite", "rate": 0} | options,
+        "has_no_parameters": {},
+    }
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        (TABLE.format("a", 2), "Both first.ipynb and second.ipynb write tables/a.csv"),
+        (CLAIM.format(0.99), "Both first.ipynb and second.ipynb write the verdict on RQ2a"),
+        ("1 / 0", "satellite: second.ipynb failed in the cell that starts `1 / 0`: ZeroDivisionError"),
+        ("import os; os._exit(1)", "its kernel died"),
+    ],
+    ids=["a shared name", "a shared claim", "an exception", "a dead kernel"],
+)
+def test_a_notebook_that_goes_wrong_is_named_and_changes_no_result(workbook, capfd, code, message):
+    workbook.write("first", TABLE.format("a", 1), CLAIM.format(0.5))
+    assert workbook.run() == 0
+    before = results(workbook)
+    workbook.write("second", code)
+    assert workbook.run() == 1
+    assert message in capfd.readouterr().err
+    assert results(workbook) == before
+
+
+@pytest.mark.parametrize(
+    "name", ["README.md", "summary.json", "scorecard.csv", "index.html", "satellite", "satellite/run.json"]
+)
+def test_a_users_file_in_the_way_is_found_before_any_notebook_runs(workbook, capfd, name):
+    workbook.write("first")
+    (workbook.out / name).parent.mkdir(parents=True)
+    (workbook.out / name).write_text('{"ran": "mine"}')
+    assert workbook.run() == 1
+    said = capfd.readouterr().err
+    assert "left as it is" in said and "started" not in said
+    assert list(results(workbook)) == [name]
+
+
+def test_a_clones_reports_are_replaced_but_not_what_the_user_added_or_edited(workbook, capfd):
+    workbook.write("first", TABLE.format("a", "seed"))
+    assert workbook.run() == 0
+    shutil.rmtree(workbook.out / ".nirvana")  # git keeps none of it
+    (workbook.out / "satellite/tables/notes.txt").write_text("mine")
+    assert workbook.run("satellite", "--seed", "1") == 0
+    assert workbook.read("satellite/tables/a.csv").endswith(",1\n")
+    (workbook.out / "satellite/tables/a.csv").write_text("edited")
+    assert workbook.run("satellite", "--seed", "2") == 1
+    assert (workbook.read("satellite/tables/a.csv"), workbook.read("satellite/tables/notes.txt")) == ("edited", "mine")
+
+
+def test_a_folder_of_release_0_1_0_is_run_into_and_keeps_its_other_cases(workbook):
+    shutil.copytree(Path(__file__).with_name("released"), workbook.out)
+    workbook.write("first", CLAIM.format(0.5))
+    assert workbook.run("power-plant") == 0
+    assert set(pd.read_csv(workbook.out / "scorecard.csv").case.str.split().str[0]) == {"satellite", "power-plant"}
+    assert "release 0.1.0" in workbook.read("satellite/README.md")
+    assert workbook.run("satellite") == 0
+    assert not (workbook.out / "satellite/figures").exists()
+
+
+def test_what_release_0_1_0_left_in_an_updated_clone_is_replaced(workbook):
+    workbook.write("first")
+    for folder in (".work/satellite/first/private", "satellite/private"):
+        (workbook.out / folder).mkdir(parents=True)
+        (workbook.out / folder / "first.ipynb").write_text("executed by the release")
+    assert workbook.run() == 0
+    assert "cells" in workbook.read("satellite/private/first.ipynb")
+
+
+def test_a_rerun_is_compared_with_the_committed_result_and_a_smoke_run_counts_for_nothing(workbook, capfd):
+    members = "settings['members'] = [dict(name=n, group='', rows=1, classes=2) for n in range(5 - seed)]"
+    workbook.write("panel", members, CLAIM.format("[0.5, 0.95, 0.95][seed]"), cases=["panel"])
+    workbook.write("chapter", CLAIM.format(0.97))
+    assert workbook.run("panel", "satellite") == 0
+    assert "    No. " in capfd.readouterr().out
+    assert main(["accept", "--reports", str(workbook.out)]) == 0
+    assert "These are the committed results" in workbook.read("README.md")
+    assert "**the committed result**" in workbook.read("panel/panel.md")
+
+    assert workbook.run("panel", "--seed", "1") == 0
+    for text in (capfd.readouterr().out, workbook.read("README.md")):
+        assert "0 of 1 verdicts match" in text and "Committed" in text
+        assert "Your panel had 4 data sets, and the committed one has 5." in text
+    assert "your own rerun" in workbook.read("panel/panel.md")
+    assert "**the committed result**" in workbook.read("satellite/chapter.md")
+
+    assert workbook.run("panel", "--seed", "2", "--profile", "smoke") == 0
+    assert "    No. " in capfd.readouterr().out
+    assert "**Yes**" not in workbook.read("README.md")
+    assert main(["accept", "--reports", str(workbook.out)]) == 1
+
+
+def test_a_table_can_be_a_case_and_a_smoke_run_has_its_own_folder(workbook, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("plant.csv").write_text("x,state\n1,a\n")
+    workbook.write("first", "assert pd.read_csv(found.paths[0])[found.label].tolist() == ['a']")
+    options = ["--cases", "plant.csv", "--label", "state", "--profile", "smoke", "--notebooks", "my notebooks"]
+    assert main(["reproduce", *options]) == 0
+    assert not Path("reports").exists()
+    assert str(tmp_path) not in Path("reports-smoke/plant/run.json").read_text()
+
+
+def test_make_keeps_spaces_and_sends_a_smoke_run_to_its_own_folder(tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/nirvana").write_text('#!/bin/sh\nprintf "%s\\n" "$NIRVANA_DATA" "$@"')
+    (tmp_path / "bin/nirvana").chmod(0o755)
+    options = [f"VENV={tmp_path}", f"--old-file={tmp_path}/.installed", "PROFILE=smoke", "LABEL=pump's state"]
+    environment = os.environ | {"NIRVANA_DATA": "my data", "MAKEFLAGS": ""}
+    environment.pop("OUT", None)
+    words = subprocess.check_output(["make", "reproduce", *options], cwd=ROOT, env=environment, text=True).splitlines()
+    assert words[0] == f"{ROOT}/my data"
+    assert {"reports-smoke", "--label=pump's state"} <= set(words)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_long_cell_shows_progress_holds_the_lock_and_ends_with_the_command(workbook, capfd, stop):
+    count = "open(os.environ['NIRVANA_PROGRESS'], 'a').write(f'sweep: 0 of {os.getpid()}\\n')"
+    workbook.write("slow", f"import os, time\n{count}\ntime.sleep(600)")
+    with subprocess.Popen(
+        [sys.executable, "-m", "nirvana", *workbook.command("satellite")],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    ) as command:
+        line = next(line for line in command.stderr if "satellite: slow: sweep: 0 of" in line)
+        kernel = psutil.Process(int(line.split()[-1]))
+        assert workbook.run() == 1
+        assert "Another run" in capfd.readouterr().err
+        command.send_signal(stop)
+        assert command.wait(60) == (130 if stop == signal.SIGINT else -stop)
+    for _ in range(600):
+        if not kernel.is_running() or kernel.status() == psutil.STATUS_ZOMBIE:
+            break
+        time.sleep(0.1)
+    else:
+        pytest.fail("The kernel is still running.")
+    assert results(workbook) == {}
+
+
+def test_a_run_with_nothing_to_do_imports_no_heavy_library(workbook):
+    workbook.write("first", CLAIM.format(0.5))
+    assert workbook.run() == 0
+    command = [sys.executable, "-X", "importtime", "-m", "nirvana", *workbook.command("satellite")]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "RQ2a" in done.stdout
+    assert not {"numpy", "pandas", "papermill", "sphinx"} & set(done.stderr.split())
+
+
+def test_copied_notebooks_are_never_overwritten(tmp_path):
+    assert main(["notebooks", str(tmp_path)]) == 0
+    (tmp_path / "start.ipynb").write_text("edited")
+    assert main(["notebooks", str(tmp_path)]) == 1
+    assert (tmp_path / "start.ipynb").read_text() == "edited"
