@@ -12,8 +12,8 @@ import pandas as pd
 from scipy import signal, stats
 
 from nirvana.data import repeats
+from nirvana.data.tables.gaps import FEW_VALUES
 
-FEW_VALUES = 20  # a column with more distinct values than this is a measurement
 MOST_ROWS = 20_000  # the tests of order and of groups look at this many
 MOST_MEASUREMENTS = 64
 LONGEST_LAG = 24  # the log of several machines that take turns resembles itself only at a lag
@@ -64,16 +64,23 @@ def find_dependence(
         reason = f"The rows form {groups.max() + 1:,} groups by their value in column {name}."
         return Dependence(reason, groups=groups, column=column)
     if ordered or _states_persist(copies, y):
-        replayed = _replayed_rows(hashes, y) if len(measured) else None
-        return Dependence("Neighbouring rows are alike, as in a log.", ordered=True, replayed=replayed)
+        return Dependence("Neighbouring rows are alike, as in a log.", ordered=True, replayed=replayed_rows(X, y))
 
     clusters = repeats.near_copy_clusters(X[np.ix_(distinct, measured[: repeats.NEAR_COPY_COLUMNS])])
     if clusters is not None:
         return Dependence(f"The rows form {clusters.max() + 1:,} groups of near copies.", groups=clusters[copies])
-    if repeats.has_repeats(X, hashes, measured):
-        reason = f"{len(X) - len(distinct):,} of {len(X):,} rows repeat another row, which is more than chance gives."
-        return Dependence(reason, groups=copies)
-    return Dependence()
+    return find_repeats(X) if len(distinct) < len(X) else Dependence()
+
+
+def find_repeats(X: np.ndarray) -> Dependence:
+    """Look only for exact copies of rows, beyond chance. The copies of a row are then its group."""
+    X = _as_table(X)
+    hashes = repeats.row_hashes(X)
+    if not repeats.has_repeats(X, hashes, _measured_columns(X, np.arange(len(X)))):
+        return Dependence()
+    copies = pd.factorize(hashes)[0]
+    reason = f"{len(X) - copies.max() - 1:,} of {len(X):,} rows repeat another row, which is more than chance gives."
+    return Dependence(reason, groups=copies)
 
 
 def overlap(train_X: np.ndarray, X: np.ndarray) -> np.ndarray:
@@ -173,9 +180,11 @@ def _states_persist(copies: np.ndarray, y: np.ndarray) -> bool:
     return _exceeds((stays.mean() - chance) / (1 - chance), CLEARLY_ALIKE, len(stays))
 
 
-def _replayed_rows(hashes: np.ndarray, y: np.ndarray) -> np.ndarray | None:
+def replayed_rows(X: np.ndarray, y: np.ndarray) -> np.ndarray | None:
     """Which rows of a log repeat an earlier stretch, as when two exports overlap. None if none do."""
-    hashes = hashes + pd.util.hash_array(y)
+    if not len(_measured_columns(X, np.arange(len(X)))):
+        return None  # switches may well go through the same sequence twice
+    hashes = repeats.row_hashes(X) + pd.util.hash_array(y)
     is_new_reading = np.append(True, hashes[1:] != hashes[:-1])
     readings = hashes[is_new_reading]
     if not repeats.has_copied_rows(readings):

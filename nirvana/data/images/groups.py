@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from nirvana.data.tables.columns import find_column, fold, respell
+from nirvana.data.tables.categories import respell
+from nirvana.data.tables.columns import find_column, fold
 from nirvana.data.tables.files import read_chunks
 from nirvana.errors import InputError
 

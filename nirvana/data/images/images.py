@@ -1,4 +1,4 @@
-"""Folders of images, and each image as the features of a frozen pretrained CNN."""
+"""Folders of images, and each image as pixels or as the features of a frozen pretrained CNN, the backbone."""
 
 import functools
 import io
@@ -19,6 +19,7 @@ BACKBONE = "timm/resnet18.a1_in1k"
 FEATURES = 512
 LONGEST_SIDE = 416
 SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}  # Pillow's name for each number of channels
 UNREADABLE = (OSError, SyntaxError, ValueError, Image.DecompressionBombError)
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -39,14 +40,63 @@ def list_images(folder: Path | str) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["file", "label"])
 
 
-def pixels(content: bytes) -> np.ndarray:
-    """(height, width, 3) in [0, 1]: upright, and shrunk to the longest side if it is larger."""
+def _open(content: bytes, keep_alpha: bool = False) -> Image.Image:
+    """The image upright, from 0 to 255. Grey of more than 8 bits comes as floats, and any other as RGB or RGBA."""
     image = ImageOps.exif_transpose(Image.open(io.BytesIO(content)))
-    if image.mode.startswith("I;16"):  # converting would clip it to white
-        image = image.point(lambda value: value / 257)
-    image = image.convert("RGB")
+    if image.mode in ("I", "F") or image.mode.startswith("I;16"):  # converting would clip these to black or white
+        return Image.fromarray(_from_0_to_255(np.asarray(image)))
+    if not image.has_transparency_data:
+        return image.convert("RGB")
+    image = image.convert("RGBA")
+    return image if keep_alpha else _flattened(image)
+
+
+def _from_0_to_255(values: np.ndarray) -> np.ndarray:
+    """Whole numbers are taken for 16 bits, and floats for the first usual range that holds them."""
+    tops = (1, 255, 65_535) if values.dtype.kind == "f" else (65_535,)
+    values = np.nan_to_num(values.astype(float), posinf=0, neginf=0)
+    low, high = values.min(), values.max()
+    for top in tops:
+        if low >= -0.05 * top and high <= 1.05 * top:  # filtering overshoots a little
+            return (values * 255 / top).clip(0, 255).astype(np.float32)
+    return (255 * (values - low) / (high - low or 1)).astype(np.float32)
+
+
+def _flattened(image: Image.Image) -> Image.Image:
+    """The image on white, as a viewer shows it, or on black if all that it shows is white."""
+    brightness, alpha = np.moveaxis(np.asarray(image.convert("LA")), -1, 0)
+    is_white_ink = alpha.any() and brightness[alpha > 0].min() > 230
+    background = Image.new("RGBA", image.size, "black" if is_white_ink else "white")
+    return Image.alpha_composite(background, image).convert("RGB")
+
+
+def pixels(content: bytes) -> np.ndarray:
+    """The backbone's input: (height, width, 3) from 0 to 1, shrunk to its longest side if the image is larger."""
+    image = _open(content)
     image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
-    return np.asarray(image, np.float32) / 255
+    return np.broadcast_to(np.atleast_3d(image), (image.height, image.width, 3)).astype(np.float32) / 255
+
+
+def read_image(file: Path, shape: Sequence[int]) -> np.ndarray:
+    """A model's input of `shape`, as float32 from 0 to 255. All NaN if the file cannot be read.
+
+    `shape` is (height, width), or that and the channels: 1 for grey, 2 for grey and alpha, 3 for RGB, 4 for RGBA.
+    """
+    height, width, channels = (*shape, 1)[:3]
+    if channels not in MODES:
+        raise InputError(f"The model takes images of {channels} channels, and image files have 1 to 4 (channels last).")
+    try:
+        image = _open(Path(file).read_bytes(), keep_alpha=channels in (2, 4))
+    except UNREADABLE:
+        return np.full(shape, np.nan, np.float32)
+    if image.mode == "F":
+        opaque = Image.new("F", image.size, 255)
+        bands = {1: [image], 2: [image, opaque], 3: [image] * 3, 4: [image, image, image, opaque]}[channels]
+    else:
+        bands = list(image.convert(MODES[channels]).split())
+    # Band by band, since Pillow would otherwise weigh the colours by alpha.
+    resized = [np.asarray(band.resize((width, height), Image.Resampling.BILINEAR), np.float32) for band in bands]
+    return np.stack(resized, axis=-1).reshape(shape)
 
 
 def weights_folder() -> Path:
@@ -86,7 +136,7 @@ def backbone() -> Callable[[np.ndarray], Any]:
 
 @cached
 def image_features(content: bytes) -> np.ndarray:
-    """One image at a time: on a CPU, batches save only a fifth, and would tie an image's cache entry to others."""
+    """The features of one image. Batches would save only a fifth on a CPU, and could not be cached by image."""
     try:
         image = pixels(content)
     except UNREADABLE:

@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.datasets import load_iris
 
-from nirvana.data.tables import labelled
-from nirvana.data.tables.labelled import match_labels, read_labelled
+from nirvana.data.tables import rows
+from nirvana.data.tables.labelled import read_labelled
+from nirvana.data.tables.labels import match_labels, typed_classes
 from nirvana.errors import InputError
 
 ROWS = 120
@@ -188,7 +189,9 @@ def test_calibration_rows_follow_the_given_schema_and_classes(read, plant):
         (lambda t: t.assign(state="", when=MOMENTS), {}, "0 usable rows"),
         (lambda t: t.assign(state="ok"), {}, 'always "ok"'),
         (lambda t: t.assign(state=[f"s{row}" for row in t.index]), {}, "120 different values"),
-        (lambda t: t.assign(flow=t.flow.astype(str) + " kg"), {}, "number with a unit"),
+        (lambda t: t.assign(flow=t.flow.astype(str) + np.resize([" kg", " g"], ROWS)), {}, 'mixes numbers in "'),
+        (lambda t: t, {"keep": ["flo"]}, 'no column "flo"'),
+        (lambda t: t, {"keep": ["flow"], "drop": ["Flow"]}, "cannot also be kept"),
     ],
 )
 def test_a_mistake_is_explained_in_one_line(read, plant, change, options, message):
@@ -198,7 +201,7 @@ def test_a_mistake_is_explained_in_one_line(read, plant, change, options, messag
 
 
 def test_too_many_rows_are_refused(read, plant, monkeypatch):
-    monkeypatch.setattr(labelled, "MAX_ROWS", 200)
+    monkeypatch.setattr(rows, "MAX_ROWS", 200)
     with pytest.raises(InputError, match="over 200 rows"):
         read(plant, plant)
 
@@ -215,3 +218,93 @@ def test_too_many_rows_are_refused(read, plant, monkeypatch):
 def test_real_tables_give_their_published_counts(real, case, label, drop, inputs, counts, timed):
     data = read_labelled(sorted(p for p in real(case).iterdir() if p.suffix in (".csv", ".zip")), label, drop=drop)
     assert (len(data.schema.columns), np.bincount(data.y).tolist(), data.time is not None) == (inputs, counts, timed)
+
+
+@pytest.fixture
+def long_plant():
+    rng = np.random.default_rng(0)
+    return pd.DataFrame({"flow": rng.normal(60, 2, 1000).round(2), "state": rng.choice(["ok", "fault"], 1000)})
+
+
+@pytest.mark.parametrize("markers", [[-999], [9999], [-1], [0], [4711], [3.4e38], [-999, 999]])
+@pytest.mark.parametrize("every", [100, 7])
+def test_a_repeated_far_value_is_a_named_gap_unless_the_column_is_kept(read, long_plant, markers, every):
+    marked = long_plant.index % every == 0
+    long_plant.loc[marked, "flow"] = np.resize(markers, marked.sum())
+    data = read(long_plant)
+    assert data.features.flow.isna().tolist() == marked.tolist()
+    assert noted(data, "flow", f"{markers[0]:.10g}", "read as a gap")
+    assert read(long_plant, keep=["flow"]).features.flow.tolist() == long_plant.flow.tolist()
+
+
+def test_long_tails_idle_zeros_and_readings_that_go_with_the_label_are_no_gaps(read, long_plant):
+    rng = np.random.default_rng(1)
+    table = long_plant.assign(
+        visits=rng.pareto(0.8, 1000).round(),
+        amount=rng.lognormal(3, 2, 1000).round(-1),
+        pump=long_plant.flow.where(rng.random(1000) < 0.6, 0),
+        spoofed=long_plant.flow.mask((long_plant.state == "fault") & (rng.random(1000) < 0.05), 255),
+    )
+    data = read(table)
+    assert data.features.shape[1] == 5 and not data.features.isna().any(axis=None)
+    assert noted(data, "spoofed", "255", "real reading")
+
+
+@pytest.mark.parametrize("label", [lambda table: table.flow + table.index % 7, lambda table: table.index % 2])
+def test_a_gap_marker_in_a_label_means_no_label(read, long_plant, label):
+    labels = np.where(long_plant.index % 100 == 5, -999, label(long_plant))
+    data = read(long_plant.assign(state=labels))
+    assert data.y.tolist() == labels[labels != -999].tolist() and noted(data, "-999")
+    assert data.file_rows.tolist() == (np.flatnonzero(labels != -999) + 1).tolist()
+
+
+@pytest.mark.parametrize(
+    ("form", "gap"), [("{} m3/h", "0 m3/h"), ("{}%", ""), ("${}", ""), ("{}°C", "n/a"), ("{}", "I/O Timeout")]
+)
+def test_numbers_with_a_unit_or_with_many_gaps_are_numbers(read, long_plant, form, gap):
+    down = (long_plant.index % 5 < 3) & (gap != "0 m3/h")
+    data = read(long_plant.assign(flow=long_plant.flow.map(form.format).mask(down, gap)))
+    np.testing.assert_array_equal(data.features.flow, long_plant.flow.mask(down))
+
+
+def test_one_gap_in_training_does_not_excuse_gaps_in_new_rows(read, plant):
+    schema = read(plant.assign(flow=plant.flow.mask(plant.index == 3))).schema
+    assert schema.read_row({"flow": None, "mode": "off"})[1] == "missing value in flow"
+
+
+@pytest.mark.parametrize("names", [["007", "010", "07", "1E2"], ["1.1", "1.10", "other"], ["APAC", "EU", "NA"]])
+def test_codes_stay_as_they_are_written(read, plant, names):
+    codes = np.resize(names, ROWS)
+    data = read(plant.assign(state=codes))
+    assert sorted(data.classes) == names and [data.classes[index] for index in data.y] == codes.tolist()
+    assert read(plant.assign(mode=codes)).features["mode"].tolist() == codes.tolist()
+
+
+def test_na_is_a_gap_in_a_file_that_writes_it_among_numbers(read, plant):
+    plant = plant.astype(object)
+    plant.loc[:9, ["flow", "mode"]] = "NA"
+    assert read(plant).features["mode"].isna().sum() == 10
+
+
+def test_classes_come_back_in_the_type_of_their_column():
+    for values in [0, 1], [0.5, 2.0], [False, True], ["a", "1"]:
+        assert typed_classes(list(map(str, values))).tolist() == values
+
+
+@pytest.mark.parametrize("name", ["cycle", "k"])
+def test_a_counter_that_starts_again_for_each_machine_is_its_age(read, plant, name):
+    assert name in read(plant.assign(unit=plant.index // 40, **{name: plant.index % 40})).features
+
+
+def test_keep_overrides_each_reason_to_leave_a_column_out(read, plant):
+    table = plant.assign(n=plant.index, alarm=plant.state == "ok", due=MOMENTS)
+    data = read(table, keep=["N", "alarm", "due"])
+    assert data.schema.columns == ["flow", "mode", "n", "alarm", "due"]
+    np.testing.assert_allclose(np.diff(data.features.due), 1.5 / 24)
+
+
+@pytest.mark.parametrize(("name", "shuffled"), [("birth_date", False), ("birth_date", True), ("Taufe", True)])
+def test_a_date_that_describes_the_row_does_not_make_a_time_series(read, plant, name, shuffled):
+    dates = pd.date_range("1950-01-01", periods=ROWS, freq="100D")
+    data = read(plant.assign(**{name: np.random.default_rng(0).permutation(dates) if shuffled else dates}))
+    assert data.time is None and noted(data, name, "left out")

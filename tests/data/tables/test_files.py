@@ -1,8 +1,7 @@
 import csv
 import gzip
-import json
 import zipfile
-from datetime import datetime
+from datetime import timedelta
 
 import numpy as np
 import openpyxl
@@ -11,9 +10,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nirvana.data.tables import files
-from nirvana.data.tables.columns import Column, Schema, to_times
-from nirvana.data.tables.files import ROW_NAMES, read_chunks
+from nirvana.data.tables import blocks, delimited, workbooks
+from nirvana.data.tables.columns import ROW_NAMES
+from nirvana.data.tables.files import read_chunks
+from nirvana.data.tables.schema import Column, Schema
 from nirvana.errors import InputError
 
 PLAIN = "flow,level,mode\n1.5,20,auto\n2.5,30,off\n3.5,40,auto\n"
@@ -30,8 +30,8 @@ def write(tmp_path):
     return file
 
 
-def cells(path, expect=()):
-    return pd.concat(read_chunks(path, expect)).to_dict("list")
+def cells(path, expect=(), say=print):
+    return pd.concat(read_chunks(path, expect, say)).to_dict("list")
 
 
 def parse(path, schema=SCHEMA):
@@ -53,7 +53,9 @@ def workbook(path, **sheets):
 @pytest.mark.parametrize(
     "content",
     [
-        *(PLAIN.replace(",", separator) for separator in [",", ";", "\t", "|", ", "]),
+        *(PLAIN.replace(",", separator) for separator in [",", ";", "\t", "|", ", ", " ", "   "]),
+        *(PLAIN.encode(encoding) for encoding in ["utf-16", "cp1252"]),
+        PLAIN.replace("auto", '"auto"'),
         "\ufeff" + PLAIN.replace("\n", "\r\n"),
         PLAIN.replace("\n", "\r"),
         "sep=;\n" + PLAIN.replace(",", ";"),
@@ -111,7 +113,7 @@ def test_an_expected_name_that_is_only_a_value_does_not_make_its_row_the_header(
         ("a.csv", PLAIN + "4.5,off\n", "line 5 has 2 cells"),
         ("a.csv", PLAIN + '4.5,50,"off\n5.5,60,off\n', "quotes"),
         ("a.csv", "a,,b\n" + "1,,2\n" * 300 + "1,5,2\n", "line 302 has a value"),
-        ("a.csv", PLAIN.encode("utf-16"), "UTF-8"),
+        ("a.csv", b"PK\3\4\0\0" * 9, "not a table of text"),
         ("a.csv", ",".join(f"c{i}" for i in range(2001)) + "\n" + "1," * 2000 + "1", "2,001 columns"),
         *((f"a.{suffix}", PLAIN, "cannot be read") for suffix in ("zip", "gz", "xlsx", "parquet")),
     ],
@@ -124,18 +126,55 @@ def test_a_broken_file_is_refused_in_one_line(write, name, content, message):
 
 
 def test_oversized_files_are_refused_unread(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "MAX_UNPACKED_BYTES", 10)
-    monkeypatch.setattr(files, "MAX_EXCEL_BYTES", 10)
+    monkeypatch.setattr(delimited, "MAX_UNPACKED_BYTES", 10)
+    monkeypatch.setattr(workbooks, "MAX_BYTES", 10)
     pd.DataFrame(CELLS).to_csv(tmp_path / "a.zip")
     for path, message in [(tmp_path / "a.zip", "unpacks"), (workbook(tmp_path / "a.xlsx"), "limit")]:
         with pytest.raises(InputError, match=message):
             cells(path)
 
 
-def test_rows_that_go_on_in_a_second_sheet_are_not_ignored(tmp_path):
-    rows = [["flow", "mode"], [1, "auto"]]
-    with pytest.raises(InputError, match="same columns in sheets"):
-        cells(workbook(tmp_path / "a.xlsx", may=rows, june=rows), ["flow"])
+def test_sheets_that_continue_a_table_are_read_and_every_other_visible_one_is_named(tmp_path):
+    path = workbook(
+        tmp_path / "a.xlsx",
+        Jan=[["flow", "level", "mode"], [1, 5, "auto"], [2, 6, "off"], [3, 7, "off"]],
+        Feb=[["Mode", "flow", "heat", "level"], ["off", 4, 70, 8]],
+        Summary=[["mode", "count"], ["off", 3]],
+        Old=[["flow", "level", "mode"], *[[0, 0, "auto"]] * 9],
+    )
+    book = openpyxl.load_workbook(path)
+    book["Old"].sheet_state = "hidden"
+    book.save(path)
+    said = []
+    assert cells(path, ["mode"], said.append)["flow"] == ["1", "2", "3", "4"]
+    assert all(name in " ".join(said) for name in ('"Feb"', '"heat"', '"Summary"'))
+    assert "Old" not in " ".join(said)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+@pytest.mark.parametrize(("plain_rows", "word"), [(1, "défaut €"), (1, "±²"), (60_000, "Ölstand")])
+def test_each_usual_encoding_is_read_also_if_it_shows_only_late_in_the_file(write, encoding, plain_rows, word):
+    content = "flow\tmode\n" + "1\tok\n" * plain_rows + f"2\t{word}\n"
+    assert cells(write(content.encode(encoding)))["mode"][-1] == word
+
+
+def test_a_quoted_cell_may_cross_from_one_chunk_to_the_next(write, monkeypatch):
+    monkeypatch.setattr(blocks, "CHUNK_ROWS", 2)
+    content = 'n,remark\n1,"a\nb\nc"\n2,d\n3,e\n'
+    assert cells(write(content))["remark"] == ["a\nb\nc", "d", "e"]
+    with pytest.raises(InputError, match="line 7 has 3 cells"):
+        cells(write(content + "4,f,g\n"))
+
+
+def test_a_duration_is_seconds_in_any_format(tmp_path):
+    waits = pd.Series([timedelta(seconds=1), timedelta(seconds=90)])
+    schema = Schema((Column("wait", "number"),))
+    workbook(tmp_path / "a.xlsx", data=[["wait", "n"], *([wait.to_pytimedelta(), 1] for wait in waits)])
+    pd.DataFrame({"wait": waits, "n": 1}).to_csv(tmp_path / "a.csv", index=False)
+    for unit in ("s", "us", "ns"):
+        pd.DataFrame({"wait": waits.dt.as_unit(unit)}).to_parquet(tmp_path / f"{unit}.parquet")
+    for path in tmp_path.iterdir():
+        assert parse(path, schema)[0].wait.tolist() == [1, 90]
 
 
 @given(st.lists(st.text('ab ,;|"\n\té', max_size=6).map(str.strip), min_size=1, max_size=8), st.sampled_from(",;\t|"))
@@ -161,12 +200,14 @@ def test_numbers_are_read_in_every_convention(tmp_path_factory, cents, marks):
     ("first", "last", "value"), [("0,5", "1,234", 1.234), ("0,5", "1.234", 1234), ("0.5", "1.234", 1.234)]
 )
 def test_a_later_chunk_keeps_the_decimal_mark_of_its_file(write, monkeypatch, first, last, value):
-    monkeypatch.setattr(files, "CHUNK_ROWS", 2)
+    monkeypatch.setattr(blocks, "CHUNK_ROWS", 2)
     features, _ = parse(write(f"flow;mode\n{first};off\n7;off\n{last};off\n"))
     assert features.flow.to_dict() == {0: 0.5, 1: 7, 2: value}
 
 
-@pytest.mark.parametrize("content", ['flow,mode\n"1,234",off\n', "flow;mode\n1.234;off\n987;off\n"])
+@pytest.mark.parametrize(
+    "content", ['flow,mode\n"1,234",off\n', "flow;mode\n1.234;off\n987;off\n", "flow\tmode\n1.234\toff\n987\toff\n"]
+)
 def test_a_number_with_two_readings_is_refused(write, content):
     with pytest.raises(InputError, match=r'"flow" could be 1\.234 or 1234'):
         parse(write(content))
@@ -212,38 +253,13 @@ def test_a_headerless_file_matches_by_position_with_or_without_its_label(write, 
     assert features.to_dict("list") == {"2": [4], "3": [5]}
 
 
-def test_the_stored_form_of_a_schema_stays_the_same():
-    stored = """{"columns": [{"name": "flow", "kind": "number", "categories": [], "optional": false, "binary": false},
-        {"name": "mode", "kind": "category", "categories": ["auto", "off"], "optional": false, "binary": false}]}"""
-    assert SCHEMA.to_dict() == json.loads(stored)
-    assert Schema.from_dict(json.loads(stored)) == SCHEMA
+def test_a_point_between_tabs_is_decimal_where_no_whole_number_stands_beside_it(write):
+    assert parse(write("flow\tmode\n1.805\toff\n2.310\toff\n"))[0].flow.tolist() == [1.805, 2.31]
 
 
-@pytest.mark.parametrize(
-    "form",
-    [
-        "%Y-%m-%dT%H:%M:%SZ",
-        "%d/%m/%Y %I:%M:%S %p",
-        "%m/%d/%y %H:%M",
-        "%d.%m.%Y %H:%M",
-        "%B %d, %Y %H:%M",
-        "%d-%b-%y %R",
-    ],
-)
-def test_shuffled_timestamps_are_read_in_every_form(form):
-    moments = pd.Series(pd.date_range("2023-12-25", periods=60, freq="390min")).sample(frac=1, random_state=0)
-    seconds = (moments - datetime(1970, 1, 1)).dt.total_seconds()
-    np.testing.assert_array_equal(to_times(moments.dt.strftime(form), "a.csv"), seconds)
-
-
-def test_time_zones_count():
-    times = to_times(pd.Series(["2024-10-27 02:30+02:00", "2024-10-27 02:10+01:00"]), "a.csv")
-    assert times[1] - times[0] == 40 * 60
-
-
-def test_ambiguous_dates_go_by_the_order_of_the_rows_or_are_refused():
-    assert np.diff(to_times(pd.Series(["01/11/2024", "01/12/2024", "02/01/2024"]), "a.csv"))[0] == 86_400
-    with pytest.raises(InputError, match="two dates"):
-        to_times(pd.Series(["01/02/2024", "05/06/2024", "02/01/2024"]), "a.csv")
-    with pytest.raises(InputError, match="mixes"):
-        to_times(pd.Series(["13/02/2024", "02/14/2024"]), "a.csv")
+def test_spaces_separate_numbers_with_decimal_commas_but_not_a_date_from_its_time(write):
+    assert cells(write("a b\n1,5 2,5\n3,5 4,5\n")) == {"a": ["1,5", "3,5"], "b": ["2,5", "4,5"]}
+    assert list(cells(write("Pump report\nDate Time,a\n2024-01-01 10:00,1\n2024-01-01 11:00,2\n"))) == [
+        "Date Time",
+        "a",
+    ]

@@ -1,0 +1,114 @@
+"""A case's tables as a data set, set to be split by time, by group or by row."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nirvana.data import repeats
+from nirvana.data.arrays import Data
+from nirvana.data.cases import Case
+from nirvana.data.dependence import Dependence, find_dependence, find_repeats, replayed_rows
+from nirvana.data.scaling import encode
+from nirvana.data.tables.labelled import Labelled, read_labelled
+from nirvana.data.tables.times import time_order
+from nirvana.errors import InputError
+
+MAX_INPUT_CELLS = 100_000_000  # rows times inputs, where each category is one input
+
+
+def load_table(case: Case, classes: list[str], **options: Any) -> Data:
+    """`options` go to `read_labelled`."""
+    if not case.label:
+        raise InputError("Name the column to predict with --label, or with label = in a case file.")
+    table = read_labelled(
+        case.paths,
+        case.label,
+        time=case.time,
+        group=case.group,
+        drop=case.drop,
+        keep=case.keep,
+        task=case.task,
+        classes=classes,
+        look_for_time=case.split != "random",
+        **options,
+    )
+    if table.groups is not None:
+        return _as_data(table)
+    if table.time is not None and case.split != "random":
+        return _in_time_order(_as_data(table), table.time)
+
+    names, values = _compact(table)
+    if case.split == "time":
+        return _as_data(table).split_for(Dependence(ordered=True, replayed=replayed_rows(values, table.y)))
+    if case.split == "random":  # the user vouches for the order and the groups, but a copy is still a copy
+        return _as_data(table).split_for(find_repeats(values))
+    found = find_dependence(values, table.y, names, identifiers=[names.index(name) for name in table.identifiers])
+    if found.column is not None:
+        inputs_are_fixed = bool(options.get("schema") or options.get("keep_all"))
+        name = names[found.column]
+        table = _with_group_column(table, name, stays_an_input=inputs_are_fixed or name in case.keep)
+        found = replace(found, reason=f"{found.reason[:-1]}; --split random overrides this.")
+    return _as_data(table).split_for(found)
+
+
+def _compact(table: Labelled) -> tuple[list[str], np.ndarray]:
+    """The inputs and identifiers with their names, as one number for each cell: a category becomes its code."""
+    columns = {
+        str(name): column.cat.codes if column.dtype == "category" else column for name, column in table.features.items()
+    }
+    columns = {**table.identifiers, **columns}
+    return list(columns), np.column_stack(list(columns.values())).astype(float, copy=False)
+
+
+def _with_group_column(table: Labelled, name: str, stays_an_input: bool) -> Labelled:
+    """The name of a group says nothing about a new group, so it stops being an input. A group's measurement stays."""
+    others = tuple(column for column in table.schema.fields if column.name != name)
+    is_input = name in table.features
+    is_name = name in table.identifiers or table.features[name].dtype == "category"
+    if is_input and (stays_an_input or not is_name or not others):
+        kind = table.taken_for[name][0]
+        return replace(table, taken_for=table.taken_for | {name: (kind, "also names the groups")})
+    return replace(
+        table,
+        features=table.features[[column.name for column in others]],
+        schema=replace(table.schema, fields=others),
+        taken_for=table.taken_for | {name: ("group", "its values repeat")},
+    )
+
+
+def _as_data(table: Labelled) -> Data:
+    width = len(table.schema.input_names)
+    if len(table.y) * width > MAX_INPUT_CELLS:
+        widest = max(table.schema.fields, key=lambda column: column.width)
+        raise InputError(
+            f"{len(table.y):,} rows of {width:,} inputs are over the limit of {MAX_INPUT_CELLS:,} cells. Each category "
+            f'is one input, and "{widest.name}" has {widest.width:,}. Drop that column, merge its categories, or use '
+            "fewer rows."
+        )
+    X, indicators = encode(table.features)
+    uses = [(name, use, detail) for name, (use, detail) in table.taken_for.items()]
+    return Data(
+        X,
+        table.y,
+        table.classes,
+        table.features,
+        groups=table.groups,
+        indicators=indicators,
+        schema=table.schema,
+        notes=table.notes,
+        columns=pd.DataFrame(uses, columns=["column", "taken for", "detail"]),
+        file_rows=table.file_rows,
+        times=table.time,
+    )
+
+
+def _in_time_order(data: Data, times: np.ndarray) -> Data:
+    data = replace(data, ordered=True)
+    hashes = repeats.row_hashes(data.X) + pd.util.hash_array(times) + 3 * pd.util.hash_array(data.y)
+    if repeats.has_copied_rows(hashes):  # exports that overlap
+        is_copy = pd.Series(hashes).duplicated().to_numpy()
+        data, times = data.without_copies(is_copy), times[~is_copy]
+    order = time_order(times)
+    return data if (np.diff(order) > 0).all() else data.take(order)
