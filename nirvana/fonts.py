@@ -1,6 +1,7 @@
 """Users' labels in any script, drawn with whichever installed font has their characters."""
 
 import functools
+from contextlib import suppress
 
 from matplotlib import font_manager
 from matplotlib.figure import Figure
@@ -8,13 +9,19 @@ from matplotlib.text import Text
 
 
 @functools.cache
+def _font_files() -> list[str]:
+    """Matplotlib's own font, then the system's. Its stored list of those would lack a font that was just installed."""
+    return [font_manager.findfont("DejaVu Sans"), *sorted(font_manager.findSystemFonts())]
+
+
+@functools.cache
 def _family_that_has(character: str) -> str | None:
-    """An installed font that can draw the character. Matplotlib's own, DejaVu Sans, is tried first."""
-    fonts = sorted(font_manager.fontManager.ttflist, key=lambda font: (font.name != "DejaVu Sans", font.name))
-    for font in fonts:
-        has_only_placeholders = font.name.startswith("Last Resort")
-        if not has_only_placeholders and font_manager.get_font(font.fname).get_char_index(ord(character)):
-            return font.name
+    for file in _font_files():
+        with suppress(OSError, RuntimeError):  # matplotlib cannot use every font, such as one of coloured bitmaps
+            font = font_manager.get_font(file)
+            if font.get_char_index(ord(character)):
+                font_manager.fontManager.addfont(file)
+                return font.family_name
     return None
 
 

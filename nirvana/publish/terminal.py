@@ -5,4 +5,4 @@ import sys
 
 def say(line: str) -> None:
     """Print to standard error, which leaves standard output to a command's result."""
-    print(line, file=sys.stderr, flush=True)
+    print(f"{line}\n", end="", file=sys.stderr, flush=True)  # in one piece, so that two threads' lines do not mix

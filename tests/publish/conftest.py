@@ -1,4 +1,8 @@
-"""Tiny notebooks, which try the runner and the pages without TensorFlow."""
+"""Reports to test on. Most come from tiny notebooks, which try the runner and the pages without TensorFlow."""
+
+import shutil
+import subprocess
+from pathlib import Path
 
 import nbformat
 import pytest
@@ -82,3 +86,28 @@ def awkward(tmp_path_factory):
     assert book.run("satellite", "power-plant") == 0
     assert main(["site", "--reports", str(book.out), "--out", str(book.site)]) == 0
     return book
+
+
+@pytest.fixture(scope="session")
+def committed_reports(tmp_path_factory):
+    """The reports as git has them, whatever has been run in this clone since."""
+    folder = tmp_path_factory.mktemp("clone")
+    files = subprocess.check_output(["git", "archive", "HEAD", "reports"], cwd=Path(__file__).parents[2])
+    subprocess.run(["tar", "-x"], input=files, cwd=folder, check=True)
+    return folder / "reports"
+
+
+@pytest.fixture
+def latex(tmp_path):
+    """latex(tables) compiles them on A4 pages, and fails if one does not compile or runs off the page."""
+    if not shutil.which("pdflatex"):
+        pytest.skip("needs pdflatex")
+
+    def compile_tables(tables):
+        preamble = r"\documentclass[a4paper]{article}\usepackage{booktabs,graphicx}\begin{document}"
+        (tmp_path / "all.tex").write_text("\n".join([preamble, *tables, r"\end{document}"]), "utf-8")
+        done = subprocess.run(["pdflatex", "-halt-on-error", "all.tex"], cwd=tmp_path, capture_output=True, input=b"")
+        assert done.returncode == 0, done.stdout[-1000:]
+        assert b"Overfull" not in done.stdout
+
+    return compile_tables

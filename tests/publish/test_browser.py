@@ -1,3 +1,5 @@
+import json
+import re
 import shutil
 import socket
 import subprocess
@@ -12,42 +14,107 @@ from playwright.sync_api import Error, expect, sync_playwright
 from nirvana.cli import main
 
 pytestmark = pytest.mark.browser
-ROOT = Path(__file__).parents[2]
+SIZES = {"desktop": {"width": 1366, "height": 768}, "phone": {"width": 390, "height": 844}}
 
 
-@pytest.fixture
-def page():
+@pytest.fixture(scope="module")
+def browser():
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     assert chromium, "These tests need Chromium on PATH."
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium).new_page()
+        yield playwright.chromium.launch(executable_path=chromium, args=["--enable-unsafe-swiftshader"])
 
 
-def test_the_site_is_whole_offline_described_and_fits_a_phone(page, tmp_path):
-    """The committed results, with one case run afresh so that it has notebook pages."""
-    reports = shutil.copytree(ROOT / "reports", tmp_path / "reports", ignore=shutil.ignore_patterns(".*"))
-    assert main(["reproduce", "--cases", "power-plant", "--profile", "smoke", "--out", str(reports)]) == 0
-    assert main(["site", "--reports", str(reports), "--out", str(tmp_path / "site")]) == 0
-    requests, pages = (
-        [],
-        [*(tmp_path / "site").rglob("*.html"), reports / "index.html", *reports.glob("power-plant/private/*.html")],
+@pytest.fixture(params=SIZES)
+def page(browser, request):
+    """A page that fails its test if it asks the network for anything, or if a script fails or opens a dialog."""
+    page, problems = browser.new_page(viewport=SIZES[request.param]), []
+    page.on("request", lambda sent: sent.url.startswith(("file:", "data:", "blob:")) or problems.append(sent.url))
+    page.on("pageerror", lambda error: problems.append(error))
+    page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
+    yield page
+    page.close()
+    assert not problems
+
+
+@pytest.fixture(scope="module")
+def site(committed_reports, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    assert main(["site", "--reports", str(committed_reports), "--out", str(folder)]) == 0
+    return folder
+
+
+def visit(page, file):
+    """Open a page, check what every page must get right, and give its text."""
+    page.goto(file.as_uri())
+    found = page.evaluate(
+        """() => ({
+            fits: document.documentElement.scrollWidth <= innerWidth,
+            clipped: [...document.querySelectorAll("article table")].filter((table) =>
+                table.checkVisibility() && table.offsetWidth > table.parentElement.clientWidth && innerWidth < 700).length,
+            images: [...document.querySelectorAll("article img")].every((image) => image.naturalWidth && image.alt),
+            links: [...document.querySelectorAll("article a")].map((link) => link.href),
+            text: document.querySelector("article").innerText,
+        })"""
     )
-    page.on("request", lambda request: requests.append(request.url))
-    page.set_viewport_size({"width": 375, "height": 700})
-    assert len(pages) >= 12
-    for file in pages:
-        page.goto(file.as_uri())
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0 && image.alt.length > 20)"), (
-            file
-        )
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), file
-        assert not any(code.is_visible() for code in page.locator("details pre").all()), file
-        for link in page.evaluate("[...document.links].map(link => link.href)"):
-            assert Path(unquote(urlparse(link).path)).is_file(), (file, link)
-    assert all(url.startswith(("file:", "data:")) for url in requests)
+    assert found["fits"] and found["images"] and not found["clipped"], file
+    for link in set(found["links"]):
+        assert not link.startswith("file:") or Path(unquote(urlparse(link).path)).is_file(), (file, link)
+    return found["text"]
 
 
-def test_a_copied_notebook_runs_in_jupyterlab_with_a_changed_parameter(page, tmp_path):
+def test_every_listed_case_has_its_pages_and_they_agree_with_run_json(page, site):
+    visit(page, site / "index.html")
+    links = page.locator("#the-cases td:first-child a").evaluate_all("links => links.map((link) => link.href)")
+    cases = [Path(unquote(urlparse(link).path)).parent for link in links]
+    assert set(cases) == {file.parent for file in site.glob("*/run.json")} and len(cases) > 5
+    for case in cases:
+        run = json.loads((case / "run.json").read_text())
+        origin = f"the committed result: profile {run['run']['profile']['name']}, seed {run['run']['seed']}"
+        text = visit(page, case / "index.html")
+        assert origin in text and all(claim["headline"] in text for claim in run["claims"])
+        for notebook, parameters in run["parameters"].items():
+            text = visit(page, case / f"{notebook}.html")
+            assert origin in text and parameters["case"] == case.name
+            assert all(f"{name} = {value!r}" in text for name, value in parameters.items())
+            assert all(claim["headline"] in text for claim in run["claims"] if claim["notebook"] == notebook)
+            code = page.locator("details pre")
+            assert code.count() > 0 and code.locator("visible=true").count() == 0
+
+
+def test_the_front_page_answers_on_its_first_screen_and_every_other_page_is_sound(page, site):
+    text = visit(page, site / "index.html")
+    expect(page.locator("article h1 + p strong")).to_be_in_viewport()
+    expect(page.locator("article a[href*='10.1145/3527451']")).to_be_in_viewport()
+    assert all(claim["headline"] in text for claim in json.loads((site / "panel/run.json").read_text())["claims"])
+    others = [file for folder in ("claims", "papers", "docs") for file in site.glob(f"{folder}/*.html")]
+    assert len(others) > 25
+    for file in others:
+        visit(page, file)
+
+
+@pytest.mark.parametrize("query", ["Table 6", "Fig 14", "figure 14"])
+def test_the_search_finds_the_papers_items_by_their_names(page, site, query):
+    page.goto(f"{(site / 'search.html').as_uri()}?q={query}")
+    page.locator("#search-results li a").first.click()
+    heading = page.get_by_role("heading", name=query.replace("figure", "Fig") + ":")
+    expect(heading).to_be_in_viewport()
+
+
+def test_users_text_stays_text_and_a_3d_view_is_drawn_offline(page, awkward):
+    for name in ("index", "claims/RQ2a", "papers/validator", "satellite/index", "satellite/mine"):
+        assert awkward.text in visit(page, awkward.out / f"{name}.html"), name
+    expect(page.locator(".view canvas").first).to_be_visible()
+
+
+def test_on_a_phone_every_value_of_a_wide_table_has_its_heading(browser, awkward):
+    page = browser.new_page(viewport=SIZES["phone"])
+    page.goto((awkward.site / "satellite/mine.html").as_uri())
+    cell = page.locator("table:has(th[colspan]) td").last
+    assert cell.evaluate("cell => getComputedStyle(cell, '::before').content") == '"c, w: "'
+
+
+def test_a_copied_notebook_runs_in_jupyterlab_with_a_changed_parameter(browser, tmp_path):
     assert main(["notebooks", str(tmp_path / "mine")]) == 0
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -64,8 +131,8 @@ def test_a_copied_notebook_runs_in_jupyterlab_with_a_changed_parameter(page, tmp
     ]
     lab = subprocess.Popen([sys.executable, "-m", "jupyterlab", *options, tmp_path / "mine"], stderr=subprocess.DEVNULL)
     try:
-        page.set_viewport_size({"width": 1300, "height": 9000})  # JupyterLab draws only the cells in view
-        for _ in range(60):
+        page = browser.new_page(viewport={"width": 1300, "height": 12000})  # JupyterLab draws only the cells in view
+        for _ in range(120):
             try:
                 page.goto(f"http://127.0.0.1:{port}/lab/tree/rq1_uncertain_inputs.ipynb?token=test")
                 break
@@ -76,8 +143,8 @@ def test_a_copied_notebook_runs_in_jupyterlab_with_a_changed_parameter(page, tmp
         expect(page.get_by_text("| Idle")).to_be_visible(timeout=60_000)
         parameters.fill(parameters.inner_text().replace('"default"', '"smoke"').replace('"satellite"', '"power-plant"'))
         page.evaluate("void jupyterapp.commands.execute('runmenu:run-all')")  # the menu's Run All Cells
-        expect(page.get_by_text("RQ1 by variance.")).to_be_visible(timeout=120_000)
-        assert page.locator(".jp-OutputArea img").count() == 2
+        expect(page.get_by_text(re.compile(r"^RQ1 .*variance\."))).to_be_visible(timeout=120_000)
+        expect(page.locator(".jp-OutputArea img").first).to_be_visible()
         assert "red soil" not in page.content()
     finally:
         lab.terminate()

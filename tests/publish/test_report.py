@@ -1,7 +1,4 @@
-import io
 import json
-import shutil
-import subprocess
 import warnings
 from types import SimpleNamespace
 
@@ -131,8 +128,7 @@ def test_markdown_shows_any_text_as_it_is(text):
     assert "".join(child.content for child in inline) == " ".join(text.split())
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
-def test_latex_compiles_and_fits_whatever_the_table(tmp_path):
+def test_latex_compiles_and_fits_whatever_the_table(latex):
     awkward = ["[1] *a*", r"\input{x} $y_1^2$ & 100% #3 ~", '<|> "q"', "故障 Авария λ é ą ð ±", "word " * 40]
     grids = [
         Grid([""] * 5, awkward, [awkward, awkward[::-1]]),
@@ -140,11 +136,4 @@ def test_latex_compiles_and_fits_whatever_the_table(tmp_path):
         Grid(["", ""], ["a", "b"], [["x", awkward[-1]], *[["[", "y"]] * 150]),
         Grid([""], ["no rows"], []),
     ]
-    body = io.StringIO()
-    for grid in grids:
-        print(to_latex(grid, "A note\nof two lines."), file=body)
-    preamble = r"\documentclass[a4paper]{article}\usepackage{booktabs,graphicx}\begin{document}"
-    (tmp_path / "all.tex").write_text(f"{preamble}\n{body.getvalue()}\\end{{document}}", "utf-8")
-    done = subprocess.run(["pdflatex", "-halt-on-error", "all.tex"], cwd=tmp_path, capture_output=True, input=b"")
-    assert done.returncode == 0, done.stdout[-1000:]
-    assert b"Overfull" not in done.stdout
+    latex([to_latex(grid, "A note\nof two lines.") for grid in grids])

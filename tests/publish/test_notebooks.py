@@ -1,0 +1,85 @@
+"""The project's own notebooks, run once through Make at the smoke profile."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pandas as pd
+import pytest
+
+from nirvana.publish.execute import run_notebook
+from nirvana.publish.notebooks import Notebook, shipped
+from nirvana.publish.pages.papers import PAPERS
+from nirvana.storage import checksums
+from nirvana.study.claims import CLAIMS
+
+ROOT = Path(__file__).parents[2]
+NOTEBOOKS = sorted(shipped("notebooks").glob("*.ipynb"))
+
+
+def make(out):
+    environment = [f"VENV={sys.prefix}", f"--old-file={sys.prefix}/.installed"]
+    options = ["CASES=panel satellite lidar-sim", "PROFILE=smoke", f"OUT={out}"]
+    done = subprocess.run(["make", "reproduce", *environment, *options], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+@pytest.fixture(scope="module")
+def reports(tmp_path_factory):
+    out = tmp_path_factory.mktemp("reports")
+    assert "WARNING" not in make(out).stderr
+    return out
+
+
+def test_every_figure_table_and_claim_of_both_papers_is_made(reports):
+    made = {Path(name).name for name in checksums(reports) if not name.startswith((".", "_"))}
+    prefixes = {item["prefix"] for paper in PAPERS.values() for item in paper["items"] if "prefix" in item}
+    for prefix in prefixes - {"fig08_", "fig09_", "fig10_"}:  # these are Fig 7 for other data sets
+        suffixes = {Path(name).suffix for name in made if name.startswith(prefix)}
+        assert suffixes >= ({".png", ".pdf"} if "fig" in prefix else {".csv", ".tex"}), prefix
+    card = pd.read_csv(reports / "scorecard.csv")
+    assert set(card.claim) == set(CLAIMS)
+    assert (card.case == "panel").sum() == 12
+
+
+def test_simulated_data_is_marked_and_other_data_reproduces_no_number(reports):
+    card = pd.read_csv(reports / "scorecard.csv")
+    assert card.published.isna().all()
+    assert set(card.case[card.claim.str.startswith("L")]) == {"lidar-sim (simulated)"}
+    assert all("simulated" in table.read_text() for table in reports.glob("lidar-sim/tables/*"))
+    front = (reports / "README.md").read_text()
+    assert "claims/L1.md" not in front
+    assert "lidar-lyft" in front.split("Not run here")[1]
+
+
+def test_the_lidar_case_hands_over_its_objects_and_networks(reports):
+    assert len(pd.read_parquet(reports / "lidar-sim/private/generated_test_set.parquet"))
+    assert list(reports.glob("lidar-sim/private/*.keras"))
+    assert list(reports.glob("lidar-sim/interactive/*.json"))
+
+
+def test_a_second_run_does_nothing_but_print_each_general_answer(reports):
+    again = make(reports)
+    assert "started" not in again.stderr
+    assert all(CLAIMS[key].question in again.stdout for key in CLAIMS if key.startswith("RQ"))
+
+
+def test_no_path_of_this_machine_is_published(reports):
+    for file in [*reports.glob("*/*.json"), *reports.glob("*/*.md")]:
+        assert str(reports) not in file.read_text() and str(ROOT) not in file.read_text(), file
+
+
+def test_the_summary_notebook_reads_the_reports(reports, tmp_path):
+    notebook = Notebook.read(shipped("notebooks") / "summary.ipynb")
+    executed = run_notebook(notebook, tmp_path / "out.ipynb", {"reports": str(reports)}, {})
+    assert "RQ2a" in json.dumps(executed.cells[-3].outputs)
+
+
+@pytest.mark.parametrize("file", NOTEBOOKS, ids=lambda file: file.stem)
+def test_a_notebook_has_one_parameters_cell_and_no_outputs(file):
+    cells = nbformat.read(file, 4).cells
+    assert sum("parameters" in cell.metadata.get("tags", []) for cell in cells) == 1
+    assert not any(cell.get("outputs") for cell in cells)
