@@ -1,4 +1,4 @@
-"""The study at the default profile, through Make and the command line. Each step adds cases, which share no work."""
+"""The study at the default profile, through Make, from an empty cache. Each step adds cases to the same report."""
 
 import sys
 from collections.abc import Iterator
@@ -7,21 +7,22 @@ from typing import Any
 
 from benchmarks.timing import command
 from nirvana.data.cases import BUILT_IN
+from nirvana.study.members import has_data
 
 NIRVANA = Path(sys.executable).with_name("nirvana")
 
 
 def run(scratch: Path) -> Iterator[dict[str, Any]]:
-    def make(*cases: str) -> dict[str, float]:
+    def make(cases: list[str]) -> dict[str, float]:
         return command("make", "reproduce", f"CASES={' '.join(cases)}", f"OUT={scratch}/reports")
 
     yield {"work": "nirvana --help", **command(NIRVANA, "--help")}
-    yield {
-        "work": "nirvana reproduce: satellite",
-        **command(NIRVANA, "reproduce", "--cases", "satellite", "--out", scratch / "reports"),
-    }
-    for step in (["lidar-sim"], ["robot", "swat", "jhipster", "kitti-road"], ["power-plant", "lidar-kitti"]):
-        if cases := [name for name in step if all(path.exists() for path in BUILT_IN[name].paths)]:
-            yield {"work": f"make reproduce: {', '.join(cases)}", **make(*cases)}
-    make("satellite", "lidar-sim")
-    yield {"work": "make reproduce again: satellite, lidar-sim", **make("satellite", "lidar-sim")}
+    chapters = [name for name, case in BUILT_IN.items() if has_data(case) and case.kind != "points"]
+    lidar = [name for name, case in BUILT_IN.items() if has_data(case) and case.kind == "points"]
+    for cases in (["panel"], chapters, lidar):
+        yield {"work": f"make reproduce: {', '.join(cases)}", **make(cases)}
+    everything = ["panel", *chapters, *lidar]
+    yield {"work": "make reproduce, with only the pages to write", **make(everything)}
+    yield {"work": "make reproduce, with nothing to do", **make(everything)}
+    site = command(NIRVANA, "site", "--reports", scratch / "reports", "--out", scratch / "site")
+    yield {"work": "nirvana site", **site}

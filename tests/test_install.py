@@ -20,37 +20,23 @@ def test_a_wheel_and_a_git_url_work_outside_the_checkout(tmp_path):
     plant(600).to_csv(tmp_path / "plant.csv", index=False)
     for number, source in enumerate([next(tmp_path.glob("*.whl")), f"git+{ROOT.as_uri()}"]):
         run(pip, "install", "--quiet", source, cwd=tmp_path)
-        run(
-            nirvana,
-            "reproduce",
-            "--cases",
-            "lidar-sim",
-            "--profile",
-            "smoke",
-            "--out",
-            f"reports{number}",
-            cwd=tmp_path,
-        )
-        run(
-            nirvana,
-            "study",
-            "plant.csv",
-            "--label",
-            "state",
-            "--profile",
-            "smoke",
-            "--out",
-            f"study{number}",
-            cwd=tmp_path,
-        )
         run(nirvana, "notebooks", f"notebooks{number}", cwd=tmp_path)
+        copies = {file.name for file in tmp_path.glob(f"notebooks{number}/*.ipynb")}
+        assert copies == {file.name for file in ROOT.glob("notebooks/*.ipynb")}
+        smoke = ["--profile", "smoke", "--out"]
+        lidar = ["--cases", "lidar-sim", "--notebooks", f"notebooks{number}"]
+        run(nirvana, "reproduce", *lidar, *smoke, f"reports{number}", cwd=tmp_path)
+        run(nirvana, "study", "plant.csv", "--label", "state", *smoke, f"study{number}", cwd=tmp_path)
         assert len(list(tmp_path.glob(f"*{number}/index.html"))) == 2
-        assert len(list(tmp_path.glob(f"notebooks{number}/*.ipynb"))) == 7
+        assert (tmp_path / f"study{number}/docs/reference.html").exists()
         run(pip, "uninstall", "--quiet", "--yes", "nirvana-workbook", cwd=tmp_path)
 
 
 def test_a_fresh_clone_builds_its_environment_without_conda(tmp_path):
     run("git", "clone", "--quiet", ROOT, "clone", cwd=tmp_path)
-    run("make", "reproduce", "CONDA=", "CASES=lidar-sim", "PROFILE=smoke", "OUT=out", cwd=tmp_path / "clone")
+    run("make", "site", "CONDA=", cwd=tmp_path / "clone")
+    assert (tmp_path / "clone/site/robot/rq2_validator.html").exists()
+    run("make", "reproduce", "CONDA=", "CASES=lidar-sim", "PROFILE=smoke", cwd=tmp_path / "clone")
     assert (tmp_path / "clone/.venv/pyvenv.cfg").exists()
-    assert (tmp_path / "clone/out/index.html").exists()
+    assert (tmp_path / "clone/reports-smoke/index.html").exists()
+    assert not subprocess.check_output(["git", "status", "--porcelain"], cwd=tmp_path / "clone")

@@ -78,6 +78,9 @@ def check_destination(out: Path, cases: list[Case], notebooks: Path | None = Non
         raise InputError("Two cases have the same name. Give each once, and set name = in a case file.")
     found = read_notebooks(notebooks or shipped("notebooks"))
     ownership.check(out, {case.name: [each.name for each in found if each.runs_on(case)] for case in cases})
+    if (out / BOOKKEEPING).exists():
+        with locked(out):
+            pass
 
 
 def _run(jobs: list[Job], profile: str, scheduler: str | None) -> None:

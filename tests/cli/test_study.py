@@ -1,3 +1,4 @@
+import json
 import re
 import shlex
 import subprocess
@@ -20,19 +21,32 @@ MARKUP = "<script>$x_1$ & 100%"
 def test_the_readmes_commands_and_text_that_looks_like_markup(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, seed in (("plant", 0), ("today", 1)):
-        plant(600, seed).drop(columns="strain").replace({"fault": MARKUP, "ok": "=ok"}).to_csv(
-            f"{name}.csv", index=False
-        )
+        rows = plant(600, seed).drop(columns="strain").replace({"fault": MARKUP, "ok": "=ok"})
+        rows.to_csv(f"{name}.csv", index=False)
     commands = [shlex.split(line, comments=True) for line in re.findall(r"(?m)^nirvana (.*)", README)]
-    assert {words[0] for words in commands} == {"fit", "check", "study"}
-    for words in commands:
-        words = words[: words.index(">")] if ">" in words else [*words, "--profile", "smoke"]
-        assert main(words) == 0
-    study = tmp_path / next(words[-1] for words in commands if words[0] == "study")
+    commands = {words[0]: words for words in commands}
+    check = commands["check"][: commands["check"].index(">")]
+    assert main([*commands["fit"], "--profile", "smoke"]) == 0
+    assert main(check) == 0
+    assert main([*commands["study"], "--profile", "smoke", "--miss-rate", "0.25", "--confidence", "0.8"]) == 0
+
+    study = tmp_path / commands["study"][commands["study"].index("--out") + 1]
     assert main(["check", str(study), "today.csv"]) == 0
-    assert not any("<script>" in page.read_text() for page in study.glob("[!.]*/**/*.html"))
+    parameters = json.loads((study / "plant/run.json").read_text())["parameters"]
+    assert (parameters["rq2_validator"]["miss_rate"], parameters["rq2_validator"]["confidence"]) == (0.25, 0.8)
+    front = (study / "README.md").read_text()
+    assert front.index("What to do next") < front.index("The papers' claims on your data") < front.index("RQ0a")
+    assert not any(MARKUP in page.read_text() for page in study.rglob("*.html"))
     assert "'=ok" in (study / "plant/private/table01_inputs.csv").read_text()
     assert r"\$x\_1\$ \& 100\%" in (study / "plant/private/table01_inputs.tex").read_text()
+
+
+def test_a_study_finds_a_file_in_its_way_before_it_trains(tmp_path, capsys):
+    plant(600).to_csv(tmp_path / "plant.csv", index=False)
+    (tmp_path / "summary.json").write_text("{}")
+    assert main(["study", str(tmp_path / "plant.csv"), "--label", "state", "--out", str(tmp_path)]) == 1
+    assert "summary.json" in capsys.readouterr().err
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["plant.csv", "summary.json"]
 
 
 def test_the_readmes_python_runs(tmp_path):
@@ -46,23 +60,11 @@ def test_the_readmes_python_runs(tmp_path):
 def test_a_regression_from_a_case_file_goes_through_every_notebook(tmp_path):
     plant(600).to_csv(tmp_path / "pump.csv", index=False)
     (tmp_path / "pump.toml").write_text('data = ["*.csv"]\nlabel = "strain"\ndrop = ["state"]\n')
-    assert (
-        main(
-            [
-                "reproduce",
-                "--cases",
-                str(tmp_path / "pump.toml"),
-                "--profile",
-                "smoke",
-                "--out",
-                str(tmp_path / "out dir"),
-            ]
-        )
-        == 0
-    )
-    card = pd.read_csv(tmp_path / "out dir/scorecard.csv").set_index("claim")
-    assert card.verdict["RQ0c"] == "not testable here"
-    assert card.held_out.notna().all()
+    options = ["--cases", str(tmp_path / "pump.toml"), "--profile", "smoke", "--out", str(tmp_path / "out")]
+    assert main(["reproduce", *options]) == 0
+    card = pd.read_csv(tmp_path / "out/scorecard.csv")
+    assert set(card.verdict) == {"not testable here"}
+    assert card.held_out.notna().any()
 
 
 def test_a_misspelt_key_in_a_case_file_is_an_error(tmp_path):

@@ -91,8 +91,10 @@ def awkward(tmp_path_factory):
 @pytest.fixture(scope="session")
 def committed_reports(tmp_path_factory):
     """The reports as git has them, whatever has been run in this clone since."""
-    folder = tmp_path_factory.mktemp("clone")
-    files = subprocess.check_output(["git", "archive", "HEAD", "reports"], cwd=Path(__file__).parents[2])
+    folder, root = tmp_path_factory.mktemp("clone"), Path(__file__).parents[2]
+    if not (root / ".git").exists():
+        pytest.skip("needs a clone")
+    files = subprocess.check_output(["git", "archive", "HEAD", "reports"], cwd=root)
     subprocess.run(["tar", "-x"], input=files, cwd=folder, check=True)
     return folder / "reports"
 

@@ -50,8 +50,8 @@ def visit(page, file):
     found = page.evaluate(
         """() => ({
             fits: document.documentElement.scrollWidth <= innerWidth,
-            clipped: [...document.querySelectorAll("article table")].filter((table) =>
-                table.checkVisibility() && table.offsetWidth > table.parentElement.clientWidth && innerWidth < 700).length,
+            clipped: innerWidth < 700 && [...document.querySelectorAll("article table")].some((table) =>
+                table.checkVisibility() && table.offsetWidth > table.parentElement.clientWidth),
             images: [...document.querySelectorAll("article img")].every((image) => image.naturalWidth && image.alt),
             links: [...document.querySelectorAll("article a")].map((link) => link.href),
             text: document.querySelector("article").innerText,
