@@ -12,20 +12,21 @@ import pandas as pd
 from PIL import Image
 from tqdm import tqdm
 
+from nirvana.data.tables.columns import find_column
+from nirvana.data.tables.files import read_chunks
 from nirvana.errors import InputError
-from nirvana.storage import replacing
+from nirvana.storage import Destination
 
 CLASSES = ("City", "Residential", "Road")
 SIZE = (414, 125)
 
 
 def read_categories(file: Path) -> dict[str, str]:
-    try:
-        table = pd.read_csv(file, sep=None, engine="python", encoding="utf-8-sig", dtype=str).dropna(how="all")
-        table = table.rename(columns=lambda name: name.strip().lower()).fillna("").map(str.strip)
-        return dict(zip(table["drive"].str.removesuffix("_sync"), table["category"], strict=True))
-    except (OSError, ValueError, KeyError) as error:
-        raise InputError(f'Cannot read {file}. Give a UTF-8 CSV file with the header "drive,category".') from error
+    """Each drive's category."""
+    names = ["drive", "category"]
+    table = pd.concat(read_chunks(file, names))
+    drives, categories = (table[find_column(name, list(table.columns), str(file))] for name in names)
+    return dict(zip(drives.str.removesuffix("_sync"), categories, strict=True))
 
 
 def choose_frames(raw: Path, categories: dict[str, str] | None, most: int) -> pd.DataFrame:
@@ -50,9 +51,10 @@ def choose_frames(raw: Path, categories: dict[str, str] | None, most: int) -> pd
 
 
 def convert(frames: pd.DataFrame, out: Path) -> None:
-    if out.is_file() or any(out.glob("*")):
-        raise InputError(f"{out} is not empty. Remove it, or give a new folder.")
-    with replacing(out) as draft:
+    """Write the frames and their index. Only the files of an earlier run of this script are replaced."""
+    destination = Destination(out, "kitti-road")
+    destination.check(["index.csv", *frames["file"]])
+    with destination.writing() as draft:
         for frame in tqdm(frames.itertuples(), total=len(frames), unit="frame", disable=None):
             try:
                 image = Image.open(frame.source).convert("RGB")
@@ -66,7 +68,7 @@ def convert(frames: pd.DataFrame, out: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("raw", type=Path, help="the folder with the unpacked drives, at any depth")
-    parser.add_argument("out", type=Path, help="a new folder, such as data/kitti_road")
+    parser.add_argument("out", type=Path, help="the folder to write, such as data/kitti_road")
     parser.add_argument("--categories", type=Path, metavar="CSV", help="with the columns drive and category")
     parser.add_argument("--frames", type=int, default=40, help="at most this many of each drive (default: 40)")
     args = parser.parse_args()

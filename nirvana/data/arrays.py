@@ -24,6 +24,7 @@ class Data:
     columns: pd.DataFrame | None = None  # what each column of a user's table was taken for
     file_rows: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # each row's number in its file, from 1
     times: np.ndarray | None = None  # in seconds since 1970, or in the unit of a numeric time column
+    predictions: np.ndarray | None = None  # another system's, as text, if the table has a column of them
 
     def __post_init__(self) -> None:
         if not len(self.file_rows):
@@ -43,6 +44,7 @@ class Data:
             groups=None if self.groups is None else self.groups[rows],
             file_rows=self.file_rows[rows],
             times=None if self.times is None else self.times[rows],
+            predictions=None if self.predictions is None else self.predictions[rows],
         )
 
     def noting(self, note: str) -> "Data":

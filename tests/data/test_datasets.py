@@ -143,3 +143,9 @@ def test_real_configurations_are_independent_and_real_attacks_are_no_gaps(real):
     data = load(own_case("table", real("jhipster"), data=["*.csv"], label="Test"))
     assert not data.ordered and data.groups is None
     assert not np.isnan(load(own_case("log", real("swat"), data=["*.zip"], label="Normal/Attack")).X).any()
+
+
+def test_a_column_of_predictions_follows_its_rows_and_is_no_input(loaded):
+    table = plant(100).assign(guess=np.arange(100) / 2, when=pd.date_range("2024-01-01", periods=100, freq="h"))
+    data = loaded(table[::-1], options={"predictions": "Guess"})
+    assert data.predictions.astype(float).tolist() == table.guess.tolist() and "guess" not in data.schema.columns

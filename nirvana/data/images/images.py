@@ -57,7 +57,7 @@ def _from_0_to_255(values: np.ndarray) -> np.ndarray:
     values = np.nan_to_num(values.astype(float), posinf=0, neginf=0)
     low, high = values.min(), values.max()
     for top in tops:
-        if low >= -0.05 * top and high <= 1.05 * top:  # filtering overshoots a little
+        if low >= -0.05 * high and high <= 1.05 * top:  # filtering overshoots a little
             return (values * 255 / top).clip(0, 255).astype(np.float32)
     return (255 * (values - low) / (high - low or 1)).astype(np.float32)
 
@@ -74,7 +74,8 @@ def pixels(content: bytes) -> np.ndarray:
     """The backbone's input: (height, width, 3) from 0 to 1, shrunk to its longest side if the image is larger."""
     image = _open(content)
     image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
-    return np.broadcast_to(np.atleast_3d(image), (image.height, image.width, 3)).astype(np.float32) / 255
+    channels = np.atleast_3d(np.asarray(image, np.float32))
+    return np.broadcast_to(channels, (image.height, image.width, 3)) / 255
 
 
 def read_image(file: Path, shape: Sequence[int]) -> np.ndarray:
@@ -147,7 +148,7 @@ def image_features(content: bytes) -> np.ndarray:
 def embed(files: Sequence[Path]) -> np.ndarray:
     """(n, 512) float32, each row cached by its file's content. An image that cannot be read gives a row of NaN."""
     features = np.empty((len(files), FEATURES), np.float32)
-    for row, file in enumerate(tqdm(files, desc="Embedding", unit="image", disable=None, delay=1)):
+    for row, file in enumerate(tqdm(files, desc="Embedding", unit="image", disable=None, delay=1, leave=False)):
         try:
             content = Path(file).read_bytes()
         except OSError:

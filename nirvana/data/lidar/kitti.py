@@ -23,7 +23,7 @@ class Label(NamedTuple):
 
 
 def find(path: Path) -> list[Path]:
-    """The folders of labels."""
+    """The folders of labels in `path` or in its training/ folder."""
     return [root / name for root in (path, path / "training") for name in (OBJECT, TRACKING) if (root / name).is_dir()]
 
 
@@ -37,7 +37,7 @@ def read_text(file: Path) -> str:
 
 
 def camera_to_sensor(file: Path) -> np.ndarray:
-    """(4, 4), from a calibration file."""
+    """The (4, 4) transform from the rectified camera frame to the LIDAR's, from a calibration file."""
     lines = [line.replace(":", " ").split() for line in read_text(file).lower().splitlines()]
     entries = {words[0]: words[1:] for words in lines if words}
     rectify, mount = np.eye(4), np.eye(4)
@@ -53,13 +53,16 @@ def camera_to_sensor(file: Path) -> np.ndarray:
 
 
 def read_labels(file: Path) -> list[Label]:
+    """The boxes of one frame (object layout) or of one sequence (tracking layout)."""
     tracking = file.parent.name == TRACKING
     labels = []
     for number, line in enumerate(read_text(file).splitlines(), start=1):
         if not (words := line.split()):
             continue
         try:
-            frame, track, name, *values = words if tracking else [file.stem, str(number), *words]
+            if not tracking:  # such a line lacks the frame and the track that a tracking line begins with
+                words = [file.stem, str(number), *words]
+            frame, track, name, *values = words
             if name.casefold() == "dontcare":
                 continue
             numbers = np.asarray_chkfinite(values, float)[7:14]
@@ -75,24 +78,40 @@ def read_labels(file: Path) -> list[Label]:
 
 
 def sweep(file: Path, labels: list[Label], to_sensor: np.ndarray) -> Sweep:
-    """Takes boxes from the camera's frame, whose y points down, to the sensor's."""
+    """One sweep, with its boxes taken from the camera's frame, whose y points down, to the LIDAR's."""
     height, width, length, x, y, z, turn = np.array([label.numbers for label in labels]).T
     centres = np.column_stack([x, y - height / 2, z]) @ to_sensor[:3, :3].T + to_sensor[:3, 3]
     axes = np.array([[[c, s, 0], [0, 0, -1], [-s, c, 0]] for c, s in zip(np.cos(turn), np.sin(turn), strict=True)])
-    names, tracks = [label.name for label in labels], [label.track for label in labels]
-    return Sweep(file, 4, names, tracks, centres, np.column_stack([length, width, height]), to_sensor[:3, :3] @ axes)
+    return Sweep(
+        file,
+        columns=4,
+        labels=[label.name for label in labels],
+        tracks=[label.track for label in labels],
+        centres=centres,
+        sizes=np.column_stack([length, width, height]),
+        rotations=to_sensor[:3, :3] @ axes,
+    )
+
+
+def recording_days(root: Path, frames: list[str]) -> list[str]:
+    """A name for the day on which each frame was recorded. KITTI calibrated its sensors anew on each day."""
+    days: dict[bytes, str] = {}
+    calibrations = (camera_to_sensor(root / "calib" / f"{frame}.txt").round(6) + 0 for frame in frames)
+    return [days.setdefault(calibration.tobytes(), f"day-{len(days) + 1}") for calibration in calibrations]
 
 
 def drives(root: Path, frames: list[str]) -> list[str]:
-    """The drive of each frame of the object set, by the devkit's mapping."""
-    places = [base / devkit / "mapping" for base in (root, root.parent) for devkit in ("", "devkit", "devkit_object")]
-    if not (mapping := next((place for place in places if place.is_dir()), None)):
+    """The drive of each frame of the object set, by the devkit's mapping. Without that, its recording day."""
+    folders = [base / devkit / "mapping" for base in (root, root.parent) for devkit in ("", "devkit", "devkit_object")]
+    mapping = next((folder for folder in folders if folder.is_dir()), None)
+    if mapping is None:
+        days = recording_days(root, frames)
         warnings.warn(
-            f"Without the mapping/ folder of KITTI's object devkit in {root.parent}, frames of one drive cannot be "
-            "kept together, so one object may be on both sides of a split.",
+            f"Frames are grouped by their {len(set(days))} recording day(s). With the mapping/ folder of KITTI's object "
+            f"devkit in {root.parent} they would be grouped by drive, which gives more groups and narrower intervals.",
             stacklevel=2,
         )
-        return frames
+        return days
     order = read_text(mapping / "train_rand.txt").replace(",", " ").split()
     recordings = read_text(mapping / "train_mapping.txt").split()[1::3]
     try:
@@ -103,7 +122,8 @@ def drives(root: Path, frames: list[str]) -> list[str]:
 
 def read_scenes(folder: Path) -> Scenes:
     """The labelled sweeps, by drive (object layout) or by sequence (tracking layout)."""
-    root, tracking = folder.parent, folder.name == TRACKING
+    root = folder.parent
+    tracking = folder.name == TRACKING
     files = sorted(folder.glob("[!.]*.txt"))
     stems = [file.stem for file in files]
     scenes: Scenes = {}

@@ -13,7 +13,7 @@ from nirvana.data.lidar import objects
 from nirvana.data.lidar.simulate import simulate
 from nirvana.errors import InputError
 from nirvana.fingerprints import code_digest
-from nirvana.storage import cache_folder
+from nirvana.storage import SIMULATED, cache_folder, finish_writing
 
 SCENES_A_CLASS = 3  # at least; one for each part of a split
 OBJECTS_A_CLASS = 2000  # at most
@@ -26,7 +26,8 @@ def lidar_folder(case: Case, scenes: int) -> Path:
         return case.paths[0]
     folder = cache_folder() / "simulated" / f"{scenes}-{code_digest(simulate.__module__)[:12]}"
     with FileLock(folder.with_suffix(".lock")):
-        return folder if folder.exists() else simulate(folder, scenes)
+        finish_writing(folder)
+        return folder if (folder / SIMULATED).exists() else simulate(folder, scenes)
 
 
 def load_points(case: Case, classes: list[str], scenes: int) -> Data:

@@ -52,8 +52,8 @@ def read_table(folder: Path, name: str) -> dict[str, Record]:
 def locate(folder: Path, filename: str) -> Path:
     """Where a sweep belongs. Kaggle keeps lidar/ as train_lidar/, beside the tables in train_data/."""
     names = (folder.name.removesuffix("data") + filename, filename)
-    places = [root / name for root in (folder.parent, folder.parent.parent, folder) for name in names]
-    return next((place for place in places if place.parent.is_dir()), folder.parent / filename)
+    candidates = [root / name for root in (folder.parent, folder.parent.parent, folder) for name in names]
+    return next((path for path in candidates if path.parent.is_dir()), folder.parent / filename)
 
 
 def rotation(quaternions: Any) -> np.ndarray:
@@ -61,12 +61,13 @@ def rotation(quaternions: Any) -> np.ndarray:
 
 
 def sweep(file: Path, ego: Record, mount: Record, boxes: list[Record], labels: list[str]) -> Sweep:
-    """Takes boxes from the global frame, through the vehicle's, to the sensor's."""
+    """One sweep, with its boxes taken from the global frame, through the vehicle's, to the LIDAR's."""
     centres = np.array([box["translation"] for box in boxes], dtype=float)
     rotations = rotation([box["rotation"] for box in boxes])
     for pose in (ego, mount):
         inverse = rotation(pose["rotation"]).T
-        centres, rotations = (centres - pose["translation"]) @ inverse.T, inverse @ rotations
+        centres = (centres - pose["translation"]) @ inverse.T
+        rotations = inverse @ rotations
     sizes = np.array([box["size"] for box in boxes], dtype=float)[:, [1, 0, 2]]  # the tables put width first
     return Sweep(file, 5, labels, [box["instance_token"] for box in boxes], centres, sizes, rotations)
 
@@ -76,6 +77,7 @@ def read_scenes(folder: Path) -> Scenes:
     tables = {name: read_table(folder, name) for name in FIELDS}
 
     def follow(record: Record, name: str) -> Record:
+        """The record of the table `name` that this record refers to."""
         token = record[f"{name}_token"]
         if token not in tables[name]:
             raise InputError(f"{folder / name}.json has no record {token}. Use tables that are all of one release.")

@@ -15,7 +15,7 @@ from nirvana.data.lidar import kitti, nuscenes
 from nirvana.data.lidar.sweeps import Scenes, Sweep
 from nirvana.errors import InputError, MissingData
 from nirvana.parallel import each
-from nirvana.storage import replacing
+from nirvana.storage import Destination
 
 POINTS = 333
 FEWEST_POINTS = 20
@@ -51,6 +51,7 @@ def is_lidar(path: Path | str) -> bool:
 
 
 def read_scenes(path: Path) -> Scenes:
+    """The labelled sweeps of a folder in any known layout."""
     if not path.exists():
         raise MissingData(f"{path} does not exist. Give the folder of a Lyft, nuScenes or KITTI data set.")
     found = [(layout, folder) for layout in (kitti, nuscenes) for folder in layout.find(path.resolve())]
@@ -69,7 +70,7 @@ def read_scenes(path: Path) -> Scenes:
     return scenes
 
 
-def choose(scenes: Sequence[str], share: float) -> list[str]:
+def choose_scenes(scenes: Sequence[str], share: float) -> list[str]:
     """A fixed share of the scenes, at least one. A smaller share is part of a larger one, so its crops are reused."""
     if not 0 < share <= 1:
         raise InputError(f"The share of scenes is {share}. Give a number above 0 and at most 1, such as 0.1.")
@@ -77,7 +78,7 @@ def choose(scenes: Sequence[str], share: float) -> list[str]:
     return sorted(shuffled[: max(1, round(share * len(scenes)))])
 
 
-def inspect(sweep: Sweep) -> tuple[int, ...]:
+def file_stamp(sweep: Sweep) -> tuple[int, ...]:
     """Report a missing or cut file, and return a stamp that changes whenever the file does."""
     if not sweep.file.is_file():
         raise InputError(f"The sweep {sweep.file} is missing. Unpack the data set's LIDAR files there.")
@@ -101,11 +102,13 @@ def crop_scene(scene: str, sweeps: list[Sweep], stamps: list[tuple[int, ...]]) -
 def stream_objects(path: Path, share: float, progress: bool | None) -> Iterator[pd.DataFrame]:
     """The objects of one scene after another."""
     scenes = read_scenes(path)
-    # Inspecting all files first finds a missing one before the long work, and warns on a cache hit too.
-    jobs = [(name, scenes[name], [inspect(sweep) for sweep in scenes[name]]) for name in choose(list(scenes), share)]
-    with tqdm(
-        desc="Cropping", total=len(jobs), unit="scene", disable=None if progress is None else not progress
-    ) as bar:
+    # Looking at all files first finds a missing one before the long work, and warns on a cache hit too.
+    jobs = [
+        (name, scenes[name], [file_stamp(sweep) for sweep in scenes[name]])
+        for name in choose_scenes(list(scenes), share)
+    ]
+    hidden = None if progress is None else not progress  # with None, tqdm shows only on a terminal
+    with tqdm(desc="Cropping", total=len(jobs), unit="scene", disable=hidden, leave=False) as bar:
         for start in range(0, len(jobs), SCENES_AT_ONCE):
             for objects in each(lambda job: crop_scene(*job), jobs[start : start + SCENES_AT_ONCE]):
                 bar.update()
@@ -122,16 +125,20 @@ def read_objects(path: Path | str, share: float = 1.0, progress: bool | None = N
     path = Path(path)
     if not is_cropped(path):
         return pd.concat(stream_objects(path, share, progress), ignore_index=True)
-    table = pq.read_table(path, filters=[("scene", "in", choose(scenes_in(path), share))])
+    table = pq.read_table(path, filters=[("scene", "in", choose_scenes(scenes_in(path), share))])
     points = [np.array(cell.values.flatten()).reshape(-1, 3) for cell in table["points"]]
     return table.drop_columns("points").to_pandas().assign(points=pd.Series(points, dtype=object))[SCHEMA.names]
 
 
 def write_objects(path: Path, out: Path, share: float = 1.0, progress: bool | None = None) -> Path:
-    """Stream a folder's objects into one Parquet file, a scene at a time."""
+    """Stream a folder's objects into one Parquet file, a scene at a time. It replaces only an earlier such file."""
+    out = out.expanduser()
     if out.is_dir():
         raise InputError(f"{out} is a folder. Give the name of the file to write, such as objects.parquet.")
-    with replacing(out) as draft, pq.ParquetWriter(draft, SCHEMA, use_dictionary=False) as writer:
+    is_ours = is_cropped(out) and pq.read_schema(out).names == SCHEMA.names and not pq.read_schema(out).metadata
+    destination = Destination(out.parent, f"objects-{out.name}", also_ours=[out.name] if is_ours else [])
+    destination.check([out.name])
+    with destination.writing() as draft, pq.ParquetWriter(draft / out.name, SCHEMA, use_dictionary=False) as writer:
         for objects in stream_objects(path, share, progress):
             # Built from one flat array: Arrow would otherwise convert point by point.
             xyz = pa.FixedSizeListArray.from_arrays(np.concatenate(list(objects["points"])).ravel(), 3)
@@ -152,7 +159,7 @@ def first_sweep(path: Path | str) -> tuple[np.ndarray, pd.DataFrame]:
         return np.concatenate(list(objects["points"])), objects[["label", "box"]]
     scenes = read_scenes(path)
     sweep = scenes[min(scenes)][0]
-    inspect(sweep)
+    file_stamp(sweep)
     return sweep.points(), pd.DataFrame({"label": sweep.labels, "box": list(sweep.boxes())})
 
 

@@ -9,11 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from nirvana.data.lidar.nuscenes import FIELDS
 from nirvana.errors import InputError
-from nirvana.storage import SIMULATED, SIMULATED_SCENE, replacing
+from nirvana.storage import BOOKKEEPING, SIMULATED, SIMULATED_SCENE, Destination
 
 NOTICE = "Simulated by NIRVANA. Not a recording of any real street."
-SENSOR_HEIGHT, REACH, RANGE_NOISE, LOST_RETURNS = 1.8, 80.0, 0.03, 0.1
+TABLES = (*FIELDS, "attribute", "log", "map", "visibility")
+SENSOR_HEIGHT = 1.8  # metres, as are the next two
+REACH = 80.0
+RANGE_NOISE = 0.03
+LOST_RETURNS = 0.1  # the share of rays that give no point
+CLUTTER = 12  # unlabelled posts in each scene
 ELEVATIONS = np.radians(np.r_[np.linspace(7, 2.5, 4), np.linspace(2, -7, 28), np.linspace(-8, -22, 8)])
 AZIMUTHS = np.radians(np.arange(-180, 180, 0.25))
 
@@ -22,6 +28,8 @@ Part = tuple[str, float, float, float, float, float, float]
 
 
 class Kind(NamedTuple):
+    """How the objects of one class look, and how many of them a scene has on average."""
+
     per_scene: float
     size: tuple[float, float, float]  # length, width, height in metres
     spread: float  # of the logarithm of the size
@@ -65,6 +73,8 @@ POST: list[Part] = [("box", 0, 0, 0.5, 1, 1, 1)]
 
 
 class Thing(NamedTuple):
+    """One object, placed in a scene."""
+
     label: str | None  # None for unlabelled clutter
     foot: np.ndarray  # the centre of its bottom face, in the sensor's frame
     size: np.ndarray
@@ -141,8 +151,10 @@ def describe(name: str, time: int, things: list[Thing], random: np.random.Genera
     """One scene's records, each with the name of its table. A scene's name is also the token of its single records."""
     ego = Rotation.from_euler("ZYX", random.uniform(-1, 1, 3) * [180, 4, 4], degrees=True)
     place = random.uniform([0, 0, -20], [3000, 3000, 20])
-    mount, offset = Rotation.from_euler("z", random.uniform(-180, 180), degrees=True), np.array([1.2, 0, SENSOR_HEIGHT])
-    alone, links = {"prev": "", "next": ""}, {"first_sample_token": name, "last_sample_token": name, "nbr_samples": 1}
+    mount = Rotation.from_euler("z", random.uniform(-180, 180), degrees=True)
+    offset = np.array([1.2, 0, SENSOR_HEIGHT])
+    alone = {"prev": "", "next": ""}
+    links = {"first_sample_token": name, "last_sample_token": name, "nbr_samples": 1}
     source = {"sample_token": name, "ego_pose_token": name, "calibrated_sensor_token": name, "is_key_frame": True}
     records: list[tuple[str, dict]] = [
         ("scene", {"name": name, "description": NOTICE, "log_token": "log", **links}),
@@ -167,32 +179,44 @@ def describe(name: str, time: int, things: list[Thing], random: np.random.Genera
 
 
 def simulate(folder: Path, scenes: int = 60, seed: int = 0) -> Path:
-    """Write scenes of about 25 usable objects each, whole or not at all. Replaces only an earlier simulation."""
+    """Write scenes of about 25 usable objects each, whole or not at all. Only an earlier simulation is replaced."""
     if scenes < 1 or seed < 0:
         raise InputError(
             f"Cannot simulate {scenes} scenes with seed {seed}. Give at least 1 scene and a seed from 0 up."
         )
-    if folder.is_file() or (any(folder.glob("*")) and not (folder / SIMULATED).exists()):
-        raise InputError(f"{folder} holds something other than a simulation, which would be lost. Give a new folder.")
+    destination = _destination(folder.expanduser())
     tables: dict[str, list[dict]] = defaultdict(list, attribute=[], visibility=[])
     tables["category"] = [{"token": label, "name": label, "description": NOTICE} for label in KINDS]
     tables["sensor"] = [{"token": "roof", "channel": "LIDAR_TOP", "modality": "lidar"}]
     tables["log"] = [{"token": "log", "location": "simulated", "vehicle": "", "date_captured": "", "logfile": ""}]
     tables["map"] = [{"token": "map", "log_tokens": ["log"], "category": "semantic_prior", "filename": ""}]
     random = np.random.default_rng(seed)
-    # Dealing each class at a steady rate, rather than drawing it, spreads even the rarest over many scenes.
+    # Adding each class at a steady rate, rather than at random, spreads even the rarest over many scenes.
     rates = np.array([kind.per_scene for kind in KINDS.values()])
-    counts = np.diff((np.outer(np.arange(scenes + 1), rates) + random.random(len(rates))).astype(int), axis=0)
-    with replacing(folder) as draft:
-        (draft / "lidar").mkdir(parents=True)
+    totals = (np.outer(np.arange(scenes + 1), rates) + random.random(len(rates))).astype(int)
+    with destination.writing() as draft:
+        (draft / "lidar").mkdir()
         (draft / "data").mkdir()
         (draft / SIMULATED).write_text(f"{NOTICE}\n{scenes} scenes, seed {seed}.\n")
-        for number, count in enumerate(counts):
+        for number, counts in enumerate(np.diff(totals, axis=0)):
             name = f"{SIMULATED_SCENE}{number:04}"
-            things = populate([*np.repeat(list(KINDS), count).tolist()[::-1], *[None] * 12], random)
+            rarest_first = np.repeat(list(KINDS), counts).tolist()[::-1]
+            things = populate(rarest_first + [None] * CLUTTER, random)
             scan(things, random).tofile(draft / "lidar" / f"{name}.bin")
             for table, record in describe(name, number * 1_000_000, things, random):
                 tables[table].append(record)
         for table, records in tables.items():
             (draft / "data" / f"{table}.json").write_text(json.dumps(records))
-    return folder
+    return destination.folder
+
+
+def _destination(folder: Path) -> Destination:
+    """A folder with other data is refused, since SIMULATED.txt would mark that data as simulated too."""
+    is_simulation = (folder / SIMULATED).is_file()
+    if not is_simulation and any(folder.glob("[!.]*")):
+        raise InputError(f"{folder} holds something other than a simulation. Give a new folder.")
+    unlisted = []
+    if is_simulation and not (folder / BOOKKEEPING).exists():  # an earlier release kept no list of what it wrote
+        sweeps = [f"lidar/{file.name}" for file in folder.glob(f"lidar/{SIMULATED_SCENE}[0-9][0-9][0-9][0-9].bin")]
+        unlisted = [SIMULATED, *sweeps, *(f"data/{table}.json" for table in TABLES)]
+    return Destination(folder, "simulation", also_ours=unlisted)

@@ -11,7 +11,7 @@ class Sweep:
     """A file of points and k boxes, in the sensor's frame with z up."""
 
     file: Path
-    columns: int  # float32 values a point, set by the layout: a file's size cannot tell
+    columns: int  # the float32 values of one point; the layout sets this, since a file's size cannot tell
     labels: list[str]
     tracks: list[str]
     centres: np.ndarray  # (k, 3)

@@ -35,7 +35,7 @@ def read(path: Path, expect: Sequence[str]) -> Iterator[Chunk]:
         if not head:
             return
         head[0] = head[0].lstrip("\ufeff")
-        if any("\0" in line for line in head):
+        if re.search("[\x01-\x08]", head[0]):
             raise InputError(f'{path} is not a table of text. Save it as "CSV UTF-8", or give it its right suffix.')
         if declared := re.fullmatch(r'"?sep=([,;|\t])"?\W*', head[0], re.IGNORECASE):
             separator, head[0] = declared[1], ""
@@ -89,7 +89,7 @@ def _lines(file: IO[str], path: Path) -> Iterator[str]:
     while line := file.readline(MAX_LINE_CHARACTERS):
         if len(line) == MAX_LINE_CHARACTERS:
             raise InputError(f"{path} has a line of over {MAX_LINE_CHARACTERS:,} characters. Is it a table?")
-        yield line
+        yield line.replace("\0", "")  # padding, from fixed-width exports or a logger that lost power
 
 
 def _single_spaced(line: str) -> str:

@@ -32,6 +32,7 @@ class Labelled:
     groups: np.ndarray | None
     identifiers: dict[str, np.ndarray]  # the codes of each column that might name groups, whether an input or not
     file_rows: np.ndarray
+    predictions: np.ndarray | None
     schema: Schema
     taken_for: dict[str, tuple[str, str]]  # for each column, its use and a detail
     notes: list[str]
@@ -43,6 +44,7 @@ def read_labelled(
     *,
     time: str | None = None,
     group: str | None = None,
+    predictions: str | None = None,
     drop: Sequence[str] = (),
     keep: Sequence[str] = (),
     task: str | None = None,
@@ -55,19 +57,21 @@ def read_labelled(
 
     `keep` names columns that are inputs as written, whatever they look like. `keep_all` is for a user's model, whose
     inputs are fixed: suspect columns are named, but stay. A `schema` fixes the inputs wholly, as for calibration rows.
+    `predictions` names a column that holds another system's predictions, which is passed on as text.
     """
     if task not in (None, "classification", "regression") or (task == "regression" and classes):
         raise InputError(f'The task cannot be "{task}" here. Use classification, or regression without --classes.')
     if both := [name for name in keep if fold(name) in map(fold, [label, *drop])]:
         raise InputError(f'"{both[0]}" is the label or is dropped, so it cannot also be kept as an input.')
-    rows = Rows(paths, [name for name in (label, time, group) if name], drop, schema)
+    rows = Rows(paths, [name for name in (label, time, group, predictions) if name], drop, schema)
     label = find_column(label, rows.columns, rows.source)
     time = time and find_column(time, rows.columns, rows.source)
     group = group and find_column(group, rows.columns, rows.source)
+    predictions = predictions and find_column(predictions, rows.columns, rows.source)
     keep = [] if schema else [find_column(name, rows.columns, rows.source) for name in keep]
-    if label in (time, group):
-        raise InputError(f'"{label}" is the label, so it cannot also be the time or the group. Name another column.')
-    others = [name for name in rows.columns if name not in (label, time, group)]
+    if label in (time, group, predictions):
+        raise InputError(f'"{label}" is the label, so it cannot also be the time, the group or the predictions.')
+    others = [name for name in rows.columns if name not in (label, time, group, predictions)]
 
     rows.leave_out_units_and_totals([*others, label])
     target = read_label(rows, label, task, classes)
@@ -81,6 +85,8 @@ def read_labelled(
     if schema is None and (y == y[0]).all():
         raise InputError(f'{rows.source}: "{label}" is always "{rows.text(label).iloc[0]}". Add rows of another kind.')
 
+    if predictions:
+        rows.taken_for[predictions] = ("predictions", "")
     groups = None
     if group:
         groups = _codes(rows, group)
@@ -106,6 +112,7 @@ def read_labelled(
         groups=groups,
         identifiers={} if group or time_column else {name: _codes(rows, name) for name in may_be_groups},
         file_rows=rows.file_rows[rows.kept],
+        predictions=rows.respelt(predictions).to_numpy(object) if predictions else None,
         schema=schema,
         taken_for=rows.taken_for,
         notes=rows.notes,

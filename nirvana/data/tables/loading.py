@@ -101,6 +101,7 @@ def _as_data(table: Labelled) -> Data:
         columns=pd.DataFrame(uses, columns=["column", "taken for", "detail"]),
         file_rows=table.file_rows,
         times=table.time,
+        predictions=table.predictions,
     )
 
 

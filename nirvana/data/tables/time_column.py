@@ -11,10 +11,10 @@ from nirvana.data.tables.times import DAY, Times, holds_times, is_monotonic, is_
 from nirvana.errors import InputError
 
 # fmt: off
-CLOCK_WORDS = {"time", "timestamp", "datetime", "date", "epoch", "ts", "seconds"}
+CLOCK_WORDS = {"time", "timestamp", "datetime", "date", "epoch", "ts", "seconds", "when", "datum", "zeit", "fecha"}
 # A date with one of these words says when the row came about, even if the rows are not sorted by it.
 EVENT_WORDS = CLOCK_WORDS | {
-    "day", "month", "when", "dt", "datum", "zeit", "fecha", "data", "utc", "local", "at", "on", "of", "stamp",
+    "day", "month", "dt", "data", "utc", "local", "at", "on", "of", "stamp",
     "created", "recorded", "record", "measured", "measurement", "logged", "log", "sample", "sampled", "sampling",
     "reading", "event", "observed", "observation", "order", "sale", "transaction", "visit", "test", "inspection",
     "report", "start",

@@ -57,7 +57,7 @@ def _read_date(date: str, order: str) -> float:
     """One date in seconds since 1970, or NaN if it is no date in this order of day, month and year."""
     date = date.replace("_", "-")
     numeric = _NUMERIC_DATE.match(date)
-    expected = None
+    expected: tuple[int, ...] = ()  # the month and the day
     if numeric and len(numeric[1]) == 4:
         order, expected = YEAR_FIRST, (int(numeric[3]), int(numeric[4]))
     elif numeric:
@@ -228,7 +228,7 @@ def is_monotonic(values: np.ndarray) -> bool:
 
 def _rises_and_falls(seconds: np.ndarray) -> tuple[int, int]:
     steps = np.diff(seconds[np.isfinite(seconds)])
-    return np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+    return int((steps > 0).sum()), int((steps < 0).sum())
 
 
 def is_mostly_in_order(seconds: np.ndarray) -> bool:

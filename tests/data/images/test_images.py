@@ -89,7 +89,7 @@ def test_features_follow_the_content_and_not_the_name_or_the_neighbours(tmp_path
 
 def test_an_unreachable_hub_is_reported_without_loading_tensorflow(tmp_path):
     code = (
-        "import sys; from nirvana.read import images\n"
+        "import sys; from nirvana.data.images import images\n"
         "try: images.embed(sys.argv[1:])\n"
         "except images.MissingData as error: print(error, 'tensorflow' in sys.modules)"
     )
@@ -119,5 +119,41 @@ def test_raw_drives_become_the_road_type_set(tmp_path, monkeypatch, by_table):
     assert list(index["frame"]) == [0, 2, 4] * 2
     assert list(index.iloc[-1]) == ["Road/2011_09_26_drive_0015_0000000004.jpg", "Road", "2011_09_26_drive_0015", 4]
     assert {Image.open(tmp_path / "out" / file).size for file in index["file"]} == {(414, 125)}
-    with pytest.raises(SystemExit):  # it never replaces a folder that has content
+    (tmp_path / "out" / "index.csv").write_text("mine")
+    with pytest.raises(SystemExit):
         main()
+    assert (tmp_path / "out" / "index.csv").read_text() == "mine"
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+def test_an_image_of_a_models_own_size_reaches_it_unchanged(tmp_path, channels):
+    values = np.random.default_rng(0).integers(256, size=(512, 500, channels), dtype=np.uint8)
+    Image.fromarray(values.squeeze()).save(tmp_path / "a.png")
+    np.testing.assert_array_equal(images.read_image(tmp_path / "a.png", values.shape), values)
+    assert images.read_image(tmp_path / "a.png", (8, 6, 4)).shape == (8, 6, 4)
+    assert np.isnan(images.read_image(tmp_path / "absent.png", (8, 6, channels))).all()
+
+
+RAMP = np.tile(np.linspace(0, 1, 16), (16, 1))
+
+
+def ink(brightness):
+    return np.dstack([np.full((16, 16, 3), brightness), 255 * RAMP]).round().astype(np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "shown"),
+    [
+        ("a.pgm", (65535 * RAMP).astype(np.uint16), RAMP),
+        ("a.png", (65535 * RAMP).astype(np.uint16), RAMP),
+        ("a.tif", RAMP.astype(np.float32), RAMP),
+        ("a.tif", (255 * RAMP).astype(np.float32), RAMP),
+        ("a.tif", (80 * RAMP - 40).astype(np.float32), RAMP),
+        ("a.png", ink(0), 1 - RAMP),
+        ("a.png", ink(255), RAMP),
+    ],
+)
+def test_deep_and_transparent_images_show_their_content(tmp_path, name, values, shown):
+    Image.fromarray(values).save(tmp_path / name)
+    np.testing.assert_allclose(images.pixels((tmp_path / name).read_bytes()), np.dstack([shown] * 3), atol=0.005)
+    np.testing.assert_allclose(images.read_image(tmp_path / name, (16, 16)), 255 * shown, atol=1)

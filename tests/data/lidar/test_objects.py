@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from nirvana.data.cases import BUILT_IN, own_case
+from nirvana.data.lidar.kitti import drives, recording_days
 from nirvana.data.lidar.objects import clouds, first_sweep, is_lidar, read_objects, write_objects
 from nirvana.data.lidar.simulate import simulate
 from nirvana.data.lidar.sweeps import Sweep
@@ -101,10 +102,26 @@ def test_kitti_objects_are_in_the_sensor_frame_and_grouped_by_drive(kitti, start
     np.testing.assert_allclose(objects["box"][0], [10, -2, -0.75, 4, 2, 1.5, 0], atol=1e-6)
 
 
-def test_without_the_mapping_a_warning_says_that_drives_are_unknown(kitti):
+def test_without_the_mapping_frames_are_grouped_by_their_calibration(kitti):
     shutil.rmtree(kitti / "mapping")
-    with pytest.warns(UserWarning, match="frames of one drive cannot be kept together"):
-        assert read_objects(kitti)["scene"].nunique() == 3
+    write(kitti / "training/calib/000001.txt", CALIBRATION.replace("1 0 0 0\n", "1 0 0 0.01\n"))
+    with pytest.warns(UserWarning, match="2 recording day"):
+        assert read_objects(kitti).groupby("frame")["scene"].first().tolist() == ["day-1", "day-2", "day-1"]
+
+
+def test_real_calibrations_tell_the_day_that_the_mapping_gives(real):
+    root = real("kitti_object") / "training"
+    frames = sorted(file.stem for file in (root / "label_2").glob("*.txt"))
+    dates = [drive[:10] for drive in drives(root, frames)]
+    assert pd.factorize(np.array(recording_days(root, frames)))[0].tolist() == pd.factorize(np.array(dates))[0].tolist()
+
+
+def test_cropping_replaces_only_its_own_file(kitti, tmp_path):
+    write_objects(kitti, write_objects(kitti, tmp_path / "objects.parquet"))
+    write(tmp_path / "mine.parquet", "mine")
+    with pytest.raises(InputError, match="not written by this command"):
+        write_objects(kitti, tmp_path / "mine.parquet")
+    assert (tmp_path / "mine.parquet").read_text() == "mine"
 
 
 def test_tracking_files_are_read_with_other_keys_and_as_windows_saves_them(tmp_path):

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ def folder(tmp_path_factory):
 
 
 def contents(folder):
-    return {file.relative_to(folder): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+    return {file.relative_to(folder): file.read_bytes() for file in folder.glob("[!.]*/*")}
 
 
 def test_a_dozen_scenes_can_be_split_with_every_class_on_each_side(folder):
@@ -53,7 +54,7 @@ def test_the_seed_decides_every_byte(tmp_path):
 
 def test_other_data_is_never_replaced(tmp_path):
     (tmp_path / "mine.bin").touch()
-    with pytest.raises(InputError, match="would be lost"):
+    with pytest.raises(InputError, match="other than a simulation"):
         simulate(tmp_path, scenes=1)
     assert (tmp_path / "mine.bin").exists()
 
@@ -62,4 +63,14 @@ def test_an_interrupted_run_leaves_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr("nirvana.data.lidar.simulate.describe", None)
     with pytest.raises(TypeError):
         simulate(tmp_path / "out", scenes=1)
-    assert not list(tmp_path.iterdir())
+    assert not contents(tmp_path / "out")
+
+
+@pytest.mark.parametrize("has_list", [True, False])
+def test_simulating_again_keeps_the_users_files(tmp_path, has_list):
+    simulate(tmp_path, scenes=2)
+    if not has_list:
+        shutil.rmtree(tmp_path / ".nirvana")
+    (tmp_path / "lidar/mine.bin").touch()
+    simulate(tmp_path, scenes=1)
+    assert sorted(file.name for file in (tmp_path / "lidar").iterdir()) == ["mine.bin", "simulated-0000.bin"]
