@@ -1,79 +1,178 @@
-"""The papers' claims, fixed before any result, and the rule that turns repeats into a verdict."""
+"""The papers' claims, and the rule that turns an estimate into a verdict in plain words."""
 
 import math
+import tomllib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import pandas as pd
-from scipy.special import stdtrit
+from nirvana.data.cases import Case
+from nirvana.errors import InputError, suggest
 
-HOLDS, FAILS, INCONCLUSIVE, UNTESTABLE = "holds", "does not hold", "inconclusive", "not testable here"
-TEST_TO_TRAINING = 0.5
+if TYPE_CHECKING:
+    from nirvana.study.intervals import Estimate
+
+HOLDS = "holds"
+FAILS = "does not hold"
+TOO_SMALL = "too small to matter"
+INCONCLUSIVE = "inconclusive"
+UNTESTABLE = "not testable here"
+ANSWERS = {HOLDS: "yes", FAILS: "no", TOO_SMALL: "no", INCONCLUSIVE: "open", UNTESTABLE: ""}
 
 
 @dataclass(frozen=True)
 class Claim:
+    """A statement that holds if its statistic lies between `above` and `below`.
+
+    With a `margin`, a gain counts only if it is at least that far above `above`.
+    """
+
+    key: str
     says: str
     statistic: str
     above: float = 0
     below: float = math.inf
+    margin: float = 0
+    limits: tuple[float, float] = (-math.inf, math.inf)  # what the statistic can be
+    # The rest is wording for the report.
+    question: str = ""
+    yes: str = ""
+    no: str = ""
+    effect: str = ""  # a sentence with {} in place of the estimate
+    in_points: bool = False  # whether it is a difference of shares, which reads best in percentage points
+    paper_says: str = ""
+    we_did: str = ""
 
     @property
     def line(self) -> str:
-        return " and ".join(
-            f"{side} {at:g}" for side, at in (("above", self.above), ("below", self.below)) if math.isfinite(at)
-        )
+        sides = (("above", self.above), ("below", self.below))
+        return " and ".join(f"{side} {value:g}" for side, value in sides if math.isfinite(value))
 
-    def verdict(self, low: float, high: float) -> str:
-        if math.isnan(low):
+    def verdict(self, estimate: "Estimate") -> str:
+        if math.isnan(estimate.low):
             return UNTESTABLE
-        if self.above < low and high < self.below:
+        if estimate.high <= self.above or estimate.low >= self.below:
+            return FAILS
+        if self.margin and estimate.high < self.above + self.margin:
+            return TOO_SMALL
+        if self.above < estimate.low and estimate.high < self.below and estimate.mean >= self.above + self.margin:
             return HOLDS
-        return FAILS if high <= self.above or low >= self.below else INCONCLUSIVE
+        return INCONCLUSIVE
+
+    def bounded(self, estimate: "Estimate") -> "Estimate":
+        """The estimate, with its interval cut to what the statistic can be."""
+        if math.isnan(estimate.low):
+            return estimate
+        return estimate._replace(low=max(estimate.low, self.limits[0]), high=min(estimate.high, self.limits[1]))
+
+    @property
+    def unit(self) -> str:
+        return "points" if self.in_points else ""
+
+    def number(self, value: float) -> str:
+        """A value of the statistic as a reader expects it, without its unit."""
+        return f"{round(100 * value, 1) + 0:+.1f}" if self.in_points else f"{value:#.2g}"
+
+    def headline(self, verdict: str, reason: str = "") -> str:
+        """The answer to the claim's question, in words that stand alone."""
+        if verdict == HOLDS:
+            return f"Yes. {self.yes or self.says.rstrip('.') + '.'}"
+        if verdict == FAILS:
+            return f"No. {self.no or 'The data speaks against this claim.'}"
+        if verdict == TOO_SMALL:
+            margin = f"{100 * self.margin:g} points" if self.in_points else f"{self.margin:g}"
+            return f"No: any gain is under {margin}."
+        if verdict == INCONCLUSIVE:
+            return "Open. This data does not settle it."
+        return f"Not testable here: {reason}."
+
+    def effect_in_words(self, estimate: "Estimate") -> str:
+        if math.isnan(estimate.mean):
+            return ""
+        size = f"{self.number(estimate.mean)} {self.unit}".strip()
+        if not math.isnan(estimate.low):
+            size += f" (95% interval {self.number(estimate.low)} to {self.number(estimate.high)})"
+        if self.effect:
+            return self.effect.replace("{}", size)
+        return f"{self.statistic}: {size}."
 
 
-CLAIMS = {
-    "RQ0a": Claim("Dropout at prediction costs no accuracy", "macro F1, MC dropout minus plain", above=-0.01),
-    "RQ0b": Claim("Discarding by entropy helps", "F1 after discarding 20% by entropy, minus at random"),
-    "RQ0c": Claim(
-        "Discarding by variance does not help", "F1 after discarding 20% by variance, minus at random", -0.01, 0.01
-    ),
-    "RQ1": Claim("The most uncertain inputs are likely wrong", "error rate of the top 5%, minus the overall rate"),
-    "RQ2a": Claim("The SVM finds errors well", "its macro F1", above=0.92),
-    "RQ2b": Claim("The SVM beats a threshold", "its TPR minus the entropy threshold's, at equal FPR"),
-    "RQ2c": Claim("RBF is the best kernel", "its F1 minus the better of linear and polynomial"),
-    "RQ3": Claim("Eq 4 picks a good dropout rate", "error-detection AUROC at its rate, minus the median over rates"),
-    "RQ4a": Claim("Retraining on uncertain inputs helps", "accuracy, minus training on with no new rows"),
-    "RQ4b": Claim("Uncertainty is why retraining helps", "accuracy, minus random picks"),
-    "L1": Claim("Adversarial retraining raises accuracy", "balanced accuracy, minus equal training with no noise"),
-    "L2": Claim("Adversarial retraining adds robustness", "balanced accuracy under attack, minus that with no noise"),
-    "L3": Claim("Adversarial retraining lowers uncertainty", "mean variance, minus that with no noise", -math.inf, 0),
-    "L4": Claim("alpha = beta = 0.6 is best", "its accuracy minus the mean of the other 15 settings"),
-}
+_SETTINGS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
+CLAIMS = {key: Claim(key, **settings) for key, settings in _SETTINGS.items()}
 
 
-def interval(repeats: np.ndarray | pd.Series) -> tuple[float, float]:
-    """A 95% interval for the mean over splits, by Nadeau and Bengio's corrected resampled t.
-
-    Splits of one data set overlap, so the plain t interval would shrink to nothing as repeats are added.
-    """
-    values = np.asarray(repeats, float)
-    values = values[~np.isnan(values)]
-    if len(values) < 2:
-        return math.nan, math.nan
-    half = stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) * math.sqrt(1 / len(values) + TEST_TO_TRAINING)
-    return values.mean() - half, values.mean() + half
-
-
-def summarise(results: pd.DataFrame, by: list[str], value: str = "value") -> pd.DataFrame:
-    """The mean of `value` over repeats, with its interval, for each combination of `by`."""
-    groups = results.groupby(by, sort=False)[value]
-    rows = [(*key, values.mean(), *interval(values)) for key, values in groups]
-    return pd.DataFrame(rows, columns=[*by, "mean", "low", "high"])
+def claim_named(claim: str | Claim) -> Claim:
+    """One of the papers' claims by its key, or a notebook's own claim as it is."""
+    if isinstance(claim, Claim):
+        if CLAIMS.get(claim.key, claim) != claim:
+            raise InputError(f'"{claim.key}" is the key of a claim of the papers. Give yours another, such as "RQ5".')
+        return claim
+    if claim not in CLAIMS:
+        known = suggest(claim, CLAIMS, "The papers' claims")
+        raise InputError(f'There is no claim "{claim}". {known} For one of your own, pass a nirvana.Claim.')
+    return CLAIMS[claim]
 
 
-def published(case: str, item: str) -> pd.DataFrame:
-    """The values that the papers print for one table or figure: variant, metric, published."""
-    values = pd.read_csv(Path(__file__).with_name("published.csv")).rename(columns={"value": "published"})
-    return values.loc[(values["case"] == case) & (values["item"] == item), ["variant", "metric", "published"]]
+def _what_the_paper_prints(claim: Claim, case: Case, published: float) -> tuple[float, str]:
+    """The paper's value of this statistic on this case, and the same in words. For the panel, the paper's range."""
+    from nirvana.study.published import statistic_of
+
+    printed = statistic_of(claim.key)
+    if case.name == "panel" and len(printed):
+        span = f"{claim.number(printed.min())} to {claim.number(printed.max())} {claim.unit}".strip()
+        return math.nan, f"{span} on {len(printed)} data sets"
+    value = printed.get(case.published, math.nan) if math.isnan(published) else published
+    return value, "" if math.isnan(value) else f"{claim.number(value)} {claim.unit}".strip()
+
+
+def _for_json(value: float) -> float | None:
+    return round(float(value), 6) if math.isfinite(value) else None
+
+
+def judge(
+    claim: str | Claim,
+    estimate: "Estimate",
+    case: Case,
+    variant: str = "",
+    published: float = math.nan,
+    untestable: str = "",
+) -> dict[str, Any]:
+    """The record of one verdict, with its numbers and its wording. `untestable` is a reason to give none."""
+    claim = claim_named(claim)
+    estimate = claim.bounded(estimate)
+    if case.task == "regression" and claim.key in CLAIMS:
+        untestable = "regression is beyond the paper"
+    if not untestable and math.isnan(estimate.low):
+        untestable = "too few errors"
+    verdict = UNTESTABLE if untestable else claim.verdict(estimate)
+    published, paper_prints = _what_the_paper_prints(claim, case, published)
+    numbers = {
+        "margin": claim.margin,
+        "above": claim.above,
+        "below": claim.below,
+        "published": published,
+        "as_published": estimate.as_published,
+        "held_out": estimate.mean,
+        "low": estimate.low,
+        "high": estimate.high,
+    }
+    return {
+        "claim": claim.key,
+        "variant": variant,
+        "says": claim.says,
+        "question": claim.question or f"Is this true: {claim.says.rstrip('.')}?",
+        "statistic": claim.statistic,
+        "line": claim.line,
+        **{name: _for_json(value) for name, value in numbers.items()},
+        "verdict": verdict,
+        "reason": untestable or ("simulated" if case.simulated else ""),
+        "answer": ANSWERS[verdict],
+        "headline": claim.headline(verdict, untestable),
+        "effect": claim.effect_in_words(estimate),
+        "paper_prints": paper_prints,
+        "evidence": estimate.evidence,
+        "paper_says": claim.paper_says,
+        "we_did": claim.we_did,
+        "scale": 100 if claim.in_points else 1,
+        "unit": claim.unit,
+    }
