@@ -8,7 +8,7 @@ from typing import ParamSpec, TypeVar
 
 from filelock import FileLock
 
-from nirvana.fingerprints import code_digest, fingerprint, imports, versions  # noqa: F401
+from nirvana.fingerprints import fingerprint, versions
 from nirvana.storage import cache_folder, replacing
 
 P = ParamSpec("P")

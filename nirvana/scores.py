@@ -1,12 +1,18 @@
-"""Scores of predictions, and of detectors of wrong ones. A `table` has the columns truth, prediction and wrong."""
+"""Scores of predictions, and of detectors of wrong ones.
+
+A `table` has a row for each prediction, with the columns truth, prediction and wrong, and its measures of uncertainty.
+A `suspicion` is any score that should be higher for wrong predictions.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from scipy.stats import rankdata
 from sklearn.metrics import roc_auc_score, roc_curve
 
-DISCARDED = (0.001, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6)
+DISCARDED_SHARES = (0.001, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6)
+SMALLEST_ENTROPY = 1e-6  # bits
 
 
 def is_wrong(prediction: np.ndarray, truth: np.ndarray, tolerance: float | None) -> np.ndarray:
@@ -14,28 +20,29 @@ def is_wrong(prediction: np.ndarray, truth: np.ndarray, tolerance: float | None)
     return prediction != truth if tolerance is None else np.abs(prediction - truth) > tolerance
 
 
-def per_class(truth: np.ndarray, prediction: np.ndarray) -> dict[str, np.ndarray]:
-    """Precision, recall, F1 and counts by class code. scikit-learn's input checks would take most of a grid's time."""
-    size = max(truth.max(), prediction.max()) + 1
-    hits, support, predicted = (
-        np.bincount(codes, minlength=size) for codes in (truth[truth == prediction], truth, prediction)
-    )
-    return {
-        "precision": hits / np.maximum(predicted, 1),
-        "recall": hits / np.maximum(support, 1),
-        "f1": 2 * hits / np.maximum(support + predicted, 1),
-        "support": support,
-        "occurs": support + predicted > 0,
-    }
-
-
 def classification(truth: np.ndarray, prediction: np.ndarray, average: str | int = "macro") -> dict[str, float]:
-    """`average` is "macro", "weighted", or the code of the one class to score."""
-    scores = per_class(np.asarray(truth, int), np.asarray(prediction, int))
-    weights = {"macro": scores["occurs"], "weighted": scores["support"]}.get(str(average))
-    weights = np.arange(len(scores["f1"])) == average if weights is None else weights
-    averaged = {name: float(np.average(scores[name], weights=weights)) for name in ("precision", "recall", "f1")}
-    return {"accuracy": float(np.mean(truth == prediction)), **averaged}
+    """Accuracy, precision, recall and F1. `average` is "macro", "weighted", or the index of the one class to score.
+
+    scikit-learn gives the same, but its input checks would take most of the time of an interval.
+    """
+    truth, prediction = np.asarray(truth, int), np.asarray(prediction, int)
+    classes = max(truth.max(), prediction.max(), 0 if isinstance(average, str) else average) + 1
+    hits = np.bincount(truth[truth == prediction], minlength=classes)
+    true_counts = np.bincount(truth, minlength=classes)
+    predicted_counts = np.bincount(prediction, minlength=classes)
+    if average == "macro":
+        weights = true_counts + predicted_counts > 0
+    elif average == "weighted":
+        weights = true_counts
+    else:
+        weights = np.arange(classes) == average
+    by_class = {
+        "precision": hits / np.maximum(predicted_counts, 1),
+        "recall": hits / np.maximum(true_counts, 1),
+        "f1": 2 * hits / np.maximum(true_counts + predicted_counts, 1),
+    }
+    averaged = {name: float(np.average(values, weights=weights)) for name, values in by_class.items()}
+    return {"accuracy": float(hits.sum() / len(truth)), **averaged}
 
 
 def is_regression(table: pd.DataFrame) -> bool:
@@ -49,8 +56,8 @@ def performance(table: pd.DataFrame, average: str | int = "macro") -> dict[str, 
     return classification(table.truth.to_numpy(), table.prediction.to_numpy(), average)
 
 
-def headline(table: pd.DataFrame) -> float:
-    """Macro F1, or for regression the share within tolerance."""
+def f1(table: pd.DataFrame) -> float:
+    """Macro F1. For regression, the share within tolerance takes its place."""
     return performance(table)["accuracy" if is_regression(table) else "f1"]
 
 
@@ -59,84 +66,140 @@ def balanced_accuracy(table: pd.DataFrame) -> float:
 
 
 def by_class(table: pd.DataFrame, classes: list[str]) -> pd.DataFrame:
-    """Each true class against the rest: variant, metric, value."""
-    return pd.DataFrame(
-        {"variant": classes[code], "metric": metric, "value": value}
-        for code in np.unique(table.truth)
-        for metric, value in classification(
-            (table.truth == code).to_numpy(), (table.prediction == code).to_numpy(), 1
-        ).items()
-    )
-
-
-def outcome(checked: pd.DataFrame) -> dict[str, float]:
-    """What a validator's flags achieved, from a table that also has its columns flagged and p_wrong."""
-    found = {"rows flagged": checked.flagged.mean(), "errors unflagged": (~checked.flagged[checked.wrong]).mean()}
-    if is_regression(checked):
-        off = (checked.truth - checked.prediction).abs()
-        suspect = checked.p_wrong.rank(pct=True) > 0.8
-        found["error of the most suspect fifth, over the rest's"] = off[suspect].mean() / off[~suspect].mean()
-    return found
-
-
-def discard_curve(table: pd.DataFrame, by: Sequence[str], shares: Sequence[float] = DISCARDED) -> pd.DataFrame:
-    """The headline score of the rows that remain when a share of the most uncertain is discarded."""
+    """Each true class against the rest: variant (the class), metric, value."""
     rows = []
-    for measure in by:
-        ranked = table[["truth", "prediction", "wrong"]].iloc[np.argsort(table[measure].to_numpy(), kind="stable")]
-        rows += [(measure, share, headline(ranked[: max(1, round((1 - share) * len(table)))])) for share in shares]
-    return pd.DataFrame(rows, columns=["measure", "discarded", "score"])
+    for index in np.unique(table.truth):
+        found = classification(table.truth == index, table.prediction == index, average=1)
+        rows += [{"variant": classes[index], "metric": metric, "value": value} for metric, value in found.items()]
+    return pd.DataFrame(rows)
+
+
+def most_uncertain(table: pd.DataFrame, measure: str, share: float) -> np.ndarray:
+    """Which rows are in the top `share` by a measure. Ties are broken at random, since rows may be sorted by label."""
+    tie_breaker = np.random.default_rng(0).random(len(table))
+    order = np.lexsort((tie_breaker, -table[measure].to_numpy()))
+    chosen = np.zeros(len(table), bool)
+    chosen[order[: max(1, round(share * len(table)))]] = True
+    return chosen
+
+
+def discard_curve(table: pd.DataFrame, by: Sequence[str], shares: Sequence[float] = DISCARDED_SHARES) -> pd.DataFrame:
+    """The F1 of the rows that remain when a share of the most uncertain is discarded: measure, discarded, score."""
+    return pd.DataFrame(
+        {"measure": measure, "discarded": share, "score": f1(table[~most_uncertain(table, measure, share)])}
+        for measure in by
+        for share in shares
+    )
 
 
 def equation4(table: pd.DataFrame) -> dict[str, float]:
     """The validator paper's Eq 4 as its text gives it, and as its code computes it. Lower is better.
 
-    Entropy is floored at 0.000001 bits, or one certain error would make the text's form infinite. A regression's
-    entropy can be negative, so there the uncertainty is the standard deviation over the target's.
+    Entropy has a floor, or one certain error would make the text's form infinite. A regression's entropy can be
+    negative, so there the uncertainty is the standard deviation over the target's.
     """
     wrong = table.wrong.to_numpy()
-    spread = np.sqrt(table.variance / table.truth.var()) if is_regression(table) else table.entropy
-    uncertain = np.maximum(spread.to_numpy(), 1e-6)
-    if wrong.all() or not wrong.any():
+    if not _has_both(wrong):
         return {"text": np.nan, "code": np.nan}
-    rest = uncertain[~wrong].mean() + 1 / headline(table)
-    return {"text": rest + np.mean(1 / uncertain[wrong]), "code": rest + 1 / np.mean(uncertain[wrong])}
+    uncertainty = np.sqrt(table.variance / table.truth.var()) if is_regression(table) else table.entropy
+    uncertainty = np.maximum(uncertainty.to_numpy(), SMALLEST_ENTROPY)
+    other_terms = uncertainty[~wrong].mean() + 1 / f1(table)
+    return {
+        "text": other_terms + np.mean(1 / uncertainty[wrong]),
+        "code": other_terms + 1 / np.mean(uncertainty[wrong]),
+    }
+
+
+def _has_both(wrong: np.ndarray) -> bool:
+    """Whether there are right and wrong predictions, without which no detector can be scored."""
+    return bool(0 < np.sum(wrong) < len(wrong))
 
 
 def auroc(wrong: np.ndarray, suspicion: np.ndarray) -> float:
-    return float(roc_auc_score(wrong, suspicion)) if 0 < np.sum(wrong) < len(wrong) else np.nan
+    """The chance that a wrong prediction is more suspect than a right one."""
+    return float(roc_auc_score(wrong, suspicion)) if _has_both(wrong) else np.nan
+
+
+def auroc_by_row(wrong: np.ndarray, suspicion: np.ndarray) -> np.ndarray:
+    """Each row's contribution to the AUROC, which is their mean.
+
+    These are DeLong's components. The mean of some of them is close to the AUROC of those rows, without sorting again.
+    """
+    wrong, suspicion = np.asarray(wrong), np.asarray(suspicion)
+    if not _has_both(wrong):
+        return np.full(len(wrong), np.nan)
+    ranks = rankdata(suspicion)
+    right_below = (ranks[wrong] - rankdata(suspicion[wrong])) / np.sum(~wrong)
+    wrong_above = 1 - (ranks[~wrong] - rankdata(suspicion[~wrong])) / np.sum(wrong)
+    area = right_below.mean()
+    contributions = np.empty(len(wrong))
+    contributions[wrong] = area + (right_below - area) / np.mean(wrong)
+    contributions[~wrong] = area + (wrong_above - area) / np.mean(~wrong)
+    return contributions
+
+
+def caught_at(wrong: np.ndarray, suspicion: np.ndarray, false_alarms: float) -> float:
+    """The share of errors that a threshold catches when it flags this share of the right predictions."""
+    if not _has_both(wrong):
+        return np.nan
+    alarms, caught, _ = roc_curve(wrong, suspicion)
+    return float(np.interp(false_alarms, alarms, caught))
+
+
+def nearest_threshold(table: pd.DataFrame, false_alarms: float) -> dict[str, float]:
+    """As in the paper's Table 7: of 500 entropy thresholds, the one whose false-positive rate is nearest to this."""
+    wrong, entropy = table.wrong.to_numpy(), table.entropy.to_numpy()
+    thresholds = np.linspace(entropy.min(), entropy.max(), 500)
+    rates = 1 - np.searchsorted(np.sort(entropy[~wrong]), thresholds, side="right") / np.sum(~wrong)
+    nearest = np.abs(rates - false_alarms).argmin()
+    caught = np.mean(entropy[wrong] > thresholds[nearest])
+    return {"threshold": thresholds[nearest], "fpr": rates[nearest], "tpr": caught}
 
 
 def curves(wrong: np.ndarray, suspicion: np.ndarray, steps: int = 50) -> pd.DataFrame:
-    """Three views of one ranking, each at the shares 0 to 1: of false alarms, of rows inspected, and of rows kept."""
+    """Three views of one ranking, each at a `share` from 0 to 1.
+
+    `caught` is the share of errors flagged at that share of false alarms, `found` the share of errors among that share
+    of the most suspect rows, and `risk` the error rate of that share of the least suspect.
+    """
     wrong, share = np.asarray(wrong), np.linspace(0, 1, steps + 1)
-    if not 0 < wrong.sum() < len(wrong):
+    if not _has_both(wrong):
         return pd.DataFrame({"share": share, "caught": np.nan, "found": np.nan, "risk": np.nan})
     alarms, caught, _ = roc_curve(wrong, suspicion)
-    rate = wrong.mean()
-    inspected = rate * caught + (1 - rate) * alarms
-    risk = rate * (1 - np.interp(1 - share, inspected, caught)) / np.where(share > 0, share, np.nan)
+    error_rate = wrong.mean()
+    inspected = error_rate * caught + (1 - error_rate) * alarms
+    errors_kept = error_rate * (1 - np.interp(1 - share, inspected, caught))
     return pd.DataFrame(
         {
             "share": share,
             "caught": np.interp(share, alarms, caught),
             "found": np.interp(share, inspected, caught),
-            "risk": risk,
+            "risk": errors_kept / np.where(share > 0, share, np.nan),
         }
     )
 
 
 def detection(wrong: np.ndarray, suspicion: np.ndarray) -> dict[str, float]:
     """AUROC, the share of errors missed at 10% false alarms, and APFD, the area under the curve of errors found."""
-    area, rate = auroc(wrong, suspicion), np.mean(wrong)
-    missed = 1 - curves(wrong, suspicion, steps=10).caught[1]
-    return {"auroc": area, "missed": missed, "apfd": (1 - rate) * area + rate / 2}
+    area, error_rate = auroc(wrong, suspicion), np.mean(wrong)
+    missed = 1 - caught_at(wrong, suspicion, false_alarms=0.1)
+    return {"auroc": area, "missed": missed, "apfd": (1 - error_rate) * area + error_rate / 2}
 
 
 def single_scores(table: pd.DataFrame) -> pd.DataFrame:
     """Each uncertainty measure of `nirvana.quantify`, turned so that higher is more suspect."""
     signs = {"confidence": -1, "entropy": 1, "variance": 1, "mutual_information": 1, "margin": -1, "variation_ratio": 1}
     return pd.DataFrame({name: sign * table[name] for name, sign in signs.items() if name in table})
+
+
+def outcome(checked: pd.DataFrame) -> dict[str, float]:
+    """What a validator's flags achieved, from a table that also has its columns flagged and p_wrong."""
+    found = {"rows flagged": checked.flagged.mean(), "errors unflagged": (~checked.flagged[checked.wrong]).mean()}
+    if is_regression(checked):
+        error = (checked.truth - checked.prediction).abs()
+        suspect = checked.p_wrong.rank(pct=True) > 0.8
+        found["error of the most suspect fifth, over the rest's"] = error[suspect].mean() / error[~suspect].mean()
+    return found
 
 
 def reliability(happened: np.ndarray, probability: np.ndarray) -> pd.DataFrame:

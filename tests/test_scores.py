@@ -7,8 +7,6 @@ from scipy import stats
 from sklearn import metrics
 
 from nirvana import scores
-from nirvana.study import claims
-from nirvana.study.svm import PaperValidator, against_threshold
 
 
 def detector(seed, count=2000):
@@ -47,47 +45,27 @@ def test_equation4_and_discarding_by_hand():
     table = pd.DataFrame({"truth": [0, 1, 0, 1], "prediction": [0, 1, 1, 0], "entropy": [0.1, 0.3, 0.5, 1.0]})
     table["wrong"] = table.truth != table.prediction
     assert scores.equation4(table) == pytest.approx({"text": 0.2 + 1.5 + 2, "code": 0.2 + 1 / 0.75 + 2})
-    assert list(scores.discard_curve(table, ["entropy"], [0, 0.5]).score) == [0.5, 1]
+    assert list(scores.discard_curve(table, ["entropy"], [0.25, 0.5]).score) == pytest.approx([2 / 3, 1])
 
 
-def test_the_papers_svm_memorises_noise():
-    rng = np.random.default_rng(0)
-    fitted, fresh = (
-        pd.DataFrame({"entropy": rng.random(150), "variance": rng.random(150), "wrong": rng.random(150) < 0.3})
-        for _ in "ab"
-    )
-    svm = PaperValidator().fit(fitted)
-    assert np.mean((svm.suspicion(fitted) > 0) == fitted.wrong) > 0.95
-    assert abs(scores.auroc(fresh.wrong, svm.suspicion(fresh)) - 0.5) < 0.15
-
-
-def test_a_threshold_ties_with_itself_in_table7():
+def test_the_nearest_threshold_recovers_the_one_that_raised_the_alarms():
     wrong, entropy = detector(0)
-    rates = against_threshold(pd.DataFrame({"wrong": wrong, "entropy": entropy}), entropy > 1)
-    assert rates["svm", "tpr"] == pytest.approx(rates["entropy_threshold", "tpr"], abs=0.01)
+    alarms, caught = np.mean(entropy[~wrong] > 1), np.mean(entropy[wrong] > 1)
+    found = scores.nearest_threshold(pd.DataFrame({"wrong": wrong, "entropy": entropy}), alarms)
+    assert found == pytest.approx({"threshold": 1, "fpr": alarms, "tpr": caught}, abs=0.015)
+    assert scores.caught_at(wrong, entropy, alarms) == pytest.approx(caught, abs=0.005)
 
 
-@pytest.mark.parametrize(
-    ("key", "low", "high", "verdict"),
-    [
-        ("RQ0b", 0.01, 0.02, claims.HOLDS),
-        ("RQ0b", -0.01, 0.02, claims.INCONCLUSIVE),
-        ("RQ0b", 0, 0, claims.FAILS),
-        ("RQ0c", -0.005, 0.005, claims.HOLDS),
-        ("RQ0c", 0.005, 0.02, claims.INCONCLUSIVE),
-        ("RQ0c", 0.02, 0.03, claims.FAILS),
-        ("L3", -0.2, -0.1, claims.HOLDS),
-        ("RQ2a", np.nan, np.nan, claims.UNTESTABLE),
-    ],
-)
-def test_verdicts(key, low, high, verdict):
-    assert claims.CLAIMS[key].verdict(low, high) == verdict
+@given(st.integers(0, 99))
+def test_the_rows_contributions_give_the_auroc_of_all_rows_and_nearly_that_of_most(seed):
+    wrong, suspicion = detector(seed)
+    suspicion = suspicion.round(1)
+    contributions = scores.auroc_by_row(wrong, suspicion)
+    assert contributions.mean() == pytest.approx(metrics.roc_auc_score(wrong, suspicion))
+    assert contributions[60:].mean() == pytest.approx(metrics.roc_auc_score(wrong[60:], suspicion[60:]), abs=3e-4)
 
 
-def test_intervals_cover_the_truth_although_splits_share_their_rows():
-    rng, covered = np.random.default_rng(0), []
-    for _ in range(300):
-        rows = rng.normal(size=300)
-        low, high = claims.interval([rng.permutation(rows)[:100].mean() for _ in range(20)])
-        covered.append(low < 0 < high)
-    assert 0.92 < np.mean(covered) < 0.995
+def test_ties_in_uncertainty_are_not_broken_by_the_order_of_the_rows():
+    chosen = scores.most_uncertain(pd.DataFrame({"entropy": [0.0] * 999 + [1.0]}), "entropy", 0.2)
+    assert chosen.sum() == 200 and chosen[-1]
+    assert 80 < chosen[:500].sum() < 120

@@ -10,7 +10,8 @@ from nirvana.data.scaling import Scaling
 from nirvana.data.splits import Split
 from nirvana.mc_dropout.sampling import predict
 from nirvana.models import training
-from nirvana.models.networks import Recipe, build
+from nirvana.models.networks import build
+from nirvana.models.recipes import Recipe
 
 
 class Prepared(NamedTuple):
@@ -53,6 +54,7 @@ def prepare_and_train(
     seed: int,
     correlation: float | None = None,
     scale_on: np.ndarray | None = None,
+    tame_wild: bool = True,
     tolerance: float | None = None,
     remember: bool = False,
     **options: Any,
@@ -60,11 +62,13 @@ def prepare_and_train(
     """Scale the data and train a network on the split's training rows.
 
     The scaler sees the rows `scale_on`, by default the training rows. Given a `correlation`, the later of two columns
-    that correlate more than that is dropped. `options` go to the training.
+    that correlate more than that is dropped. With `tame_wild`, a few wild readings do not set a column's scale.
+    `options` go to the training.
     """
     X, scaling = data.X, None
     if X.ndim == 2:
-        scaling = Scaling.fit(X[split.train if scale_on is None else scale_on], scale, data.indicators, correlation)
+        seen = X[split.train if scale_on is None else scale_on]
+        scaling = Scaling.fit(seen, scale, data.indicators, correlation, tame_wild=tame_wild)
         X = scaling(X)
     rows, stop = (X[split.train], data.y[split.train]), (X[split.stop], data.y[split.stop])
     network = train(recipe, rows, stop, len(data.classes), epochs, seed, remember, **options)

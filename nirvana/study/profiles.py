@@ -8,28 +8,36 @@ from nirvana.errors import InputError, suggest
 @dataclass(frozen=True)
 class Profile:
     name: str
-    repeats: int
-    long_repeats: int  # of whatever trains many networks per repeat: RQ4, LIDAR, ensembles
-    rates: int
+    repeats: int  # random splits, for the protocols that decide no claim
+    fewest_deals: int  # A deal shares the rows out among three folds, each of which is tested once.
+    most_deals: int
+    rates: int  # dropout rates in RQ3's sweep
     passes: int
     epochs: int
     rq4_rounds: int
     round_epochs: int
-    lidar_rounds: int
-    lidar_epochs: int  # a round
-    nsga2_objects: int
-    nsga2_generations: int
-    scenes: int  # simulated
+    scenes: int  # of the simulated LIDAR case
+
+    def deals(self, rows: int) -> int:
+        """Small data sets get more deals: theirs are cheap, and their networks differ most from deal to deal."""
+        return max(self.fewest_deals, min(self.most_deals, ROWS_OVER_ALL_DEALS // rows))
 
 
+ROWS_OVER_ALL_DEALS = 50_000
 PROFILES = {
-    profile.name: profile
-    for profile in (
-        Profile("smoke", 2, 2, 3, 10, 3, 2, 1, 2, 1, 2, 3, 12),
-        Profile("default", 5, 5, 12, 100, 100, 10, 5, 10, 3, 32, 30, 45),
-        Profile("paper", 20, 5, 50, 100, 500, 30, 5, 50, 3, 300, 30, 45),
-    )
-}
+    "smoke": Profile(
+        "smoke", repeats=1, fewest_deals=1, most_deals=1, rates=3, passes=10, epochs=3,
+        rq4_rounds=2, round_epochs=1, scenes=12,
+    ),
+    "default": Profile(
+        "default", repeats=3, fewest_deals=2, most_deals=5, rates=12, passes=100, epochs=100,
+        rq4_rounds=10, round_epochs=5, scenes=45,
+    ),
+    "paper": Profile(
+        "paper", repeats=20, fewest_deals=7, most_deals=7, rates=50, passes=100, epochs=500,
+        rq4_rounds=30, round_epochs=5, scenes=45,
+    ),
+}  # fmt: skip
 
 
 def profile_named(name: str) -> Profile:

@@ -1,104 +1,205 @@
-"""What a notebook starts from: one case at one profile, and its trials in parallel."""
+"""What a notebook starts from: one case at one profile, and experiments over its trials."""
 
-import itertools
-import os
-from collections.abc import Callable, Sequence
+import functools
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
+import keras
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
-from nirvana.cache import remember
 from nirvana.data import datasets
-from nirvana.data.cases import Case, case_named
-from nirvana.data.splits import HELD_OUT, PROTOCOLS
-from nirvana.models.networks import RECIPES
-from nirvana.parallel import each
+from nirvana.data.cases import BUILT_IN, Case, case_named
+from nirvana.data.splits import Split
+from nirvana.errors import InputError, suggest
+from nirvana.fingerprints import versions
+from nirvana.models import pipeline
+from nirvana.models.recipes import recipe_for
+from nirvana.storage import checksum
+from nirvana.study import intervals, members, published, running
+from nirvana.study.intervals import Estimate, Statistic
 from nirvana.study.profiles import profile_named
-from nirvana.study.trials import Trial, draw_split
+from nirvana.study.protocols import (
+    FOLDS,
+    FORWARD,
+    FORWARD_STARTS,
+    HELD_OUT,
+    NO_LEAKS,
+    PROTOCOLS,
+    PUBLISHED,
+    STEPS,
+    draw_split,
+)
+from nirvana.study.trials import Setup, Trial
+
+MOST_LONG_DEALS = 2
+MOST_LONG_REPEATS = 2
+
+
+def checksum_of(data: datasets.Data) -> str:
+    checksum = hashlib.sha256(np.ascontiguousarray(data.X))
+    checksum.update(np.ascontiguousarray(data.y))
+    return checksum.hexdigest()
 
 
 class Study:
-    def __init__(self, case: str | dict, profile: str = "default", seed: int = 0) -> None:
-        """`case` is a built-in case's name, the path of a case file, or a case's settings."""
-        self.case = (Case(**case) if isinstance(case, dict) else case_named(case)).as_found()
-        self.sizes, self.seed = profile_named(profile), seed
+    """One case, ready for experiments.
+
+    `case` is a built-in case's name, the path of a case file, or the path of a table with its `label` beside it.
+    `network` changes the paper's network: a dict of settings, or a function that builds a Keras model. `rate` is that
+    of dropout at prediction, by default the network's own.
+    """
+
+    def __init__(
+        self,
+        case: Any,
+        profile: str = "default",
+        seed: int = 0,
+        label: str | None = None,
+        network: Any = None,
+        rate: float | None = None,
+    ) -> None:
+        self.sizes, self.seed, self.rate = profile_named(profile), seed, rate
+        self.case = (Case(**case) if isinstance(case, dict) else case_named(str(case), label=label)).as_found()
+        self.network = self.case.network if network is None else network
+        self.recipe = recipe_for("dense" if self.case.kind == "points" else self.case.kind, self.network)
         self.data = datasets.load(self.case, self.sizes.scenes)
         self.classes, self.regression = self.data.classes, not self.data.classes
+        if self.regression:
+            self.case = replace(self.case, task="regression")
         self.score = "share within tolerance" if self.regression else "macro F1"
-        self.rates = np.linspace(0.01, 0.9, self.sizes.rates).round(3)
-        self.experiments = 0
+        self._recipes_run = {"": self.recipe} if self.case.kind != "points" else {}
+
+    @staticmethod
+    def cases() -> pd.DataFrame:
+        """The built-in cases, and whether each has its data on this machine."""
+        return pd.DataFrame(
+            {"case": name, "what": case.title, "note": case.mark, "kind": case.kind, "has data": members.has_data(case)}
+            for name, case in BUILT_IN.items()
+        ).set_index("case")
+
+    def split(self) -> Split:
+        """The row indices of one held-out split: train, stop, calibration and test."""
+        return draw_split(self.data, self.case.kind, HELD_OUT, 0, self.seed)
+
+    def train(self, X: np.ndarray, y: np.ndarray, split: Split) -> keras.Model:
+        """The study's network, trained on the split's training rows of inputs that are already scaled."""
+        rows, stop = (X[split.train], y[split.train]), (X[split.stop], y[split.stop])
+        return pipeline.train(self.recipe, rows, stop, len(self.classes), self.sizes.epochs, self.seed, remember=True)
+
+    def _setup(self, network: str | None) -> Setup:
+        recipe = self.recipe if network is None else recipe_for(network, self.network)
+        self._recipes_run[network or ""] = recipe
+        return Setup(self.case, self.data, self.sizes, recipe, self.seed, self.rate)
+
+    def _repeats(self, protocol: str, long: bool) -> int:
+        if protocol not in (*STEPS, FORWARD):
+            known = suggest(protocol, (*STEPS, FORWARD), "The protocols")
+            raise InputError(f'There is no protocol "{protocol}". {known}')
+        if protocol == FORWARD:
+            return len(FORWARD_STARTS)
+        if protocol in (PUBLISHED, NO_LEAKS):
+            splits = min(self.sizes.repeats, MOST_LONG_REPEATS) if long else self.sizes.repeats
+            return splits if protocol == PUBLISHED else FOLDS * splits
+        if protocol != HELD_OUT or self.regression:  # These decide no claim of the papers.
+            return FOLDS
+        deals = self.sizes.deals(len(self.data.y))
+        return FOLDS * (min(deals, MOST_LONG_DEALS) if long else deals)
 
     def trial(self, protocol: str = HELD_OUT, repeat: int = 0, network: str | None = None) -> Trial:
-        """`network` names a recipe of `nirvana.models.networks`, by default the one for this kind of data."""
-        seed = 1000 * self.seed + repeat
-        recipe = RECIPES[network or ("dense" if self.case.kind == "points" else self.case.kind)]
-        return Trial(
-            self.case,
-            self.data,
-            self.sizes,
-            recipe,
-            protocol,
-            repeat,
-            seed,
-            draw_split(self.case, self.data, protocol, seed),
-        )
+        """One split with its trained network. For LIDAR objects, `network` is "dense" or "PointNet"."""
+        return Trial(self._setup(network), protocol, repeat)
 
     def over(
         self,
-        experiment: Callable[[Trial], Any],
-        protocols: Sequence[str] = PROTOCOLS,
+        experiment: running.Experiment,
+        protocols: Sequence[str] | str = PROTOCOLS,
         long: bool = False,
         networks: Sequence[str | None] = (None,),
-        columns: list[str] | None = None,
+        repeats: int | None = None,
     ) -> Any:
-        """Run `experiment` on every repeat of every protocol, and stack the rows that it returns into one table.
+        """Run `experiment(trial)` on every repeat of every protocol, and stack what it returns into one table.
 
-        If it returns a dictionary of tables, so does this. A `long` experiment gets the profile's smaller number of
-        repeats. One that may return no rows names its `columns`.
+        It may return a dict, a Series, rows or a table. The columns protocol, repeat and deal are added. If it returns
+        a dict of tables, so does this. A `long` experiment gets fewer repeats, and `repeats` caps their number.
         """
-        # Set in an unattended run, where it stands for the notebook, code, data and parameters. Such a run resumes.
-        fingerprint = os.environ.get("NIRVANA_FINGERPRINT")
-        self.experiments += 1
+        jobs = []
+        for network in networks:
+            setup, labels = self._setup(network), {"network": network} if network else {}
+            for protocol in [protocols] if isinstance(protocols, str) else protocols:
+                numbers = range(self._repeats(protocol, long))[:repeats]
+                jobs += [running.Job(setup, protocol, repeat, labels) for repeat in numbers]
+        return running.run(experiment, jobs)
 
-        def run(job: tuple[str | None, int, str]) -> Any:
-            network, repeat, protocol = job
+    def estimate(self, rows: pd.DataFrame, statistic: Statistic) -> Estimate:
+        """A statistic of test rows, with a 95% interval from resampling the held-out units and deals.
 
-            def compute() -> Any:
-                return experiment(self.trial(protocol, repeat, network))
+        `rows` comes from `over`, with a row for each test row and the column `unit` that `trial.judge` gives.
+        `statistic` takes some of these rows, and returns one number.
+        """
+        if len(rows) and "unit" not in rows:
+            raise InputError('An estimate needs the column "unit". Return it from trial.judge(trial.test) with yours.')
+        held_out, as_published = rows[rows.protocol == HELD_OUT], rows[rows.protocol == PUBLISHED]
+        theirs = intervals.mean_of_known([statistic(deal) for _, deal in as_published.groupby("deal")])
+        if held_out.empty:
+            return Estimate(math.nan, math.nan, math.nan, theirs)
+        ours = intervals.over_units_and_deals(held_out, statistic)
+        return ours._replace(as_published=theirs, evidence=self._evidence(held_out))
 
-            return remember("experiments", (fingerprint, self.experiments, job), compute) if fingerprint else compute()
-
-        def stacked(tables: list[Any]) -> pd.DataFrame:
-            labelled = [
-                pd.DataFrame(table, columns=columns).assign(
-                    protocol=protocol, repeat=repeat, **({"network": network} if network else {})
-                )
-                for table, (network, repeat, protocol) in zip(tables, jobs, strict=True)
-            ]
-            filled = [table for table in labelled if len(table)]
-            return pd.concat(filled or labelled, ignore_index=True)
-
-        jobs = list(
-            itertools.product(networks, range(self.sizes.long_repeats if long else self.sizes.repeats), protocols)
-        )
-        results = list(tqdm(each(run, jobs), experiment.__name__, len(jobs), leave=False, delay=5))
-        if isinstance(results[0], dict):
-            return {name: stacked([result[name] for result in results]) for name in results[0]}
-        return stacked(results)
-
-    def excerpt(self, trial: Trial, table: pd.DataFrame) -> pd.DataFrame:
-        """A few right and wrong predictions from a table of the trial's test part, as a person reads them."""
-        table = table.assign(
-            protocol=trial.protocol,
-            row=trial.test.rows,
-            truth=self.named(table.truth),
-            prediction=self.named(table.prediction),
-        )
-        rows = table.sample(frac=1, random_state=0).groupby("wrong").head(3)
-        return rows[["protocol", "row", "entropy", "variance", "prediction", "truth", "wrong"]]
+    def _evidence(self, held_out: pd.DataFrame) -> str:
+        things = {"table": "rows", "images": "images", "points": "objects"}[self.case.kind]
+        amount = f"{len(self.data.y):,} {things}"
+        if self.data.ordered or self.data.groups is not None:
+            amount += f" in {held_out.unit.nunique():,} {'blocks of time' if self.data.ordered else 'groups'}"
+        return f"{amount}, {held_out.repeat.nunique()} splits"
 
     def named(self, values: pd.Series | np.ndarray) -> np.ndarray:
-        """Class names for class codes. A regression's values stay as they are."""
+        """Class names for class indices. A regression's values stay as they are."""
         return np.asarray(values) if self.regression else np.array(self.classes)[values]
+
+    def excerpt(self, trial: Trial, inputs: int = 0) -> pd.DataFrame:
+        """Three right and three wrong test predictions, with each row's number in its file and its first `inputs`."""
+        table = trial.judge(trial.test).sample(frac=1, random_state=0).groupby("wrong").head(3)
+        rows = trial.test.rows[table.index]
+        shown = self.data.rows.iloc[rows, :inputs].add_prefix("input ").reset_index(drop=True)
+        shown.insert(0, "row", self.data.file_rows[rows])
+        return shown.assign(
+            entropy=table.entropy.to_numpy(),
+            variance=table.variance.to_numpy(),
+            prediction=self.named(table.prediction),
+            truth=self.named(table.truth),
+            wrong=table.wrong.to_numpy(),
+        )
+
+    def published(self, item: str) -> pd.DataFrame:
+        """The paper's values for an item: variant, metric, published. Empty unless this is the paper's own data."""
+        return published.values(self.case.published, item)
+
+    def printed(self, item: str, variant: str, metric: str) -> float:
+        """One of those values, or NaN."""
+        return self.published(item).set_index(["variant", "metric"]).published.get((variant, metric), math.nan)
+
+    def as_in_paper(self, item: str, results: pd.DataFrame, rows: list[str], columns: list[str]) -> pd.DataFrame:
+        """Means of results (protocol, variant, metric, value) under the paper's headings, below the paper's own."""
+        return published.laid_out(self.published(item), results, rows, columns)
+
+    @functools.cached_property
+    def _checksums(self) -> dict[str, str]:
+        files = {path.name: checksum(path) for path in self.case.paths if path.is_file()}
+        return files | {"inputs and labels": checksum_of(self.data)}
+
+    def record(self) -> dict[str, Any]:
+        """What ran, for run.json."""
+        networks = {name: recipe.settings() for name, recipe in self._recipes_run.items()}
+        return {
+            "profile": vars(self.sizes),
+            "seed": self.seed,
+            "rate": self.rate,
+            "network": networks.get("", networks),
+            "rows": len(self.data.y),
+            "sha256": self._checksums,
+            "versions": versions(),
+        }

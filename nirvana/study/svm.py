@@ -1,6 +1,7 @@
-"""The validator paper's own method: a classifier of right and wrong on entropy and variance, and its rivals."""
+"""The validator paper's own method: a classifier of right and wrong predictions on entropy and variance."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,12 +14,13 @@ from sklearn.preprocessing import MinMaxScaler
 from sklearn.svm import SVC
 
 MEASURES = ["entropy", "variance"]
-MOST_ROWS = 3000  # at C = gamma = 1000, libsvm's time grows faster than the square of the rows
+MOST_ROWS = 3000  # At C = gamma = 1000, libsvm's time grows faster than the square of the rows.
 FEWEST_ERRORS = 3
-warnings.filterwarnings("ignore", category=ConvergenceWarning)  # the iteration limits below are deliberate
+ERRORS_PER_RIGHT_ROW = 0.5  # after oversampling
+warnings.filterwarnings("ignore", category=ConvergenceWarning)  # The iteration limits below are deliberate.
 
 
-def _classifier(kind: str, seed: int) -> object:
+def _classifier(kind: str, seed: int) -> Any:
     grid = {"C": [1, 100], "gamma": [1, 10, 100]}
     return {
         "rbf": SVC(C=1000, gamma=1000, max_iter=1_000_000),
@@ -30,8 +32,14 @@ def _classifier(kind: str, seed: int) -> object:
     }[kind]
 
 
-def can_fit(table: pd.DataFrame) -> bool:
-    return FEWEST_ERRORS <= table.wrong.sum() <= len(table) - FEWEST_ERRORS
+def _at_most(table: pd.DataFrame, rows: int, seed: int) -> pd.DataFrame:
+    """A random sample with the same share of errors, and at least a few of them."""
+    if len(table) <= rows:
+        return table
+    shuffled = table.sample(frac=1, random_state=seed)
+    by_outcome = shuffled.groupby("wrong").wrong
+    quota = np.maximum(by_outcome.transform("size") * rows / len(table), FEWEST_ERRORS)
+    return shuffled[by_outcome.cumcount() < quota]
 
 
 class PaperValidator:
@@ -43,20 +51,22 @@ class PaperValidator:
     def __init__(self, kind: str = "rbf", seed: int = 0) -> None:
         self.kind, self.seed = kind, seed
 
+    @staticmethod
+    def can_fit(table: pd.DataFrame) -> bool:
+        """Whether the table has enough right and enough wrong predictions to learn from."""
+        return FEWEST_ERRORS <= table.wrong.sum() <= len(table) - FEWEST_ERRORS
+
     def fit(self, table: pd.DataFrame) -> "PaperValidator":
         """`table` has the columns entropy, variance and wrong. `rows_` keeps the rows fitted, SMOTE's among them."""
-        if len(table) > MOST_ROWS:
-            shuffled = table.sample(frac=1, random_state=self.seed)
-            quota = np.maximum(
-                shuffled.groupby("wrong").wrong.transform("size") * MOST_ROWS / len(table), FEWEST_ERRORS
-            )
-            table = shuffled[shuffled.groupby("wrong").cumcount() < quota]
+        table = _at_most(table, MOST_ROWS, self.seed)
         self.scaler_ = MinMaxScaler().fit(table[MEASURES].to_numpy())
         X, wrong = self._scaled(table), table.wrong.to_numpy()
-        if self.kind != "tuned rbf" and wrong.sum() < (~wrong).sum() // 2:  # the tuned one has class weights instead
-            smote = SMOTE(sampling_strategy=0.5, k_neighbors=min(5, wrong.sum() - 1), random_state=self.seed)
+        errors_are_rare = wrong.sum() < int(ERRORS_PER_RIGHT_ROW * (~wrong).sum())
+        if errors_are_rare and self.kind != "tuned rbf":  # The tuned one has class weights instead.
+            neighbours = min(5, wrong.sum() - 1)
+            smote = SMOTE(sampling_strategy=ERRORS_PER_RIGHT_ROW, k_neighbors=neighbours, random_state=self.seed)
             X, wrong = smote.fit_resample(X, wrong)
-        self.classifier_ = _classifier(self.kind, self.seed).fit(X, wrong)  # type: ignore[attr-defined]
+        self.classifier_ = _classifier(self.kind, self.seed).fit(X, wrong)
         self.rows_ = pd.DataFrame(self.scaler_.inverse_transform(X), columns=MEASURES).assign(wrong=wrong)
         return self
 
@@ -64,22 +74,7 @@ class PaperValidator:
         return self.scaler_.transform(table[MEASURES].to_numpy())
 
     def suspicion(self, table: pd.DataFrame) -> np.ndarray:
-        """Above 0 where it calls the prediction wrong."""
+        """A score for each row, which is above 0 where it calls the prediction wrong."""
         if hasattr(self.classifier_, "decision_function"):
             return self.classifier_.decision_function(self._scaled(table))
         return self.classifier_.predict_proba(self._scaled(table))[:, 1] - 0.5
-
-
-def against_threshold(table: pd.DataFrame, flagged: np.ndarray) -> dict[tuple[str, str], float]:
-    """Table 7: the SVM's rates, and those of the one of 500 entropy thresholds whose false-positive rate is nearest."""
-    wrong, entropy = table.wrong.to_numpy(), table.entropy.to_numpy()
-    thresholds = np.linspace(entropy.min(), entropy.max(), 500)
-    fpr, tpr = ((entropy[rows] > thresholds[:, None]).mean(axis=1) for rows in (~wrong, wrong))
-    nearest = np.abs(fpr - flagged[~wrong].mean()).argmin()
-    return {
-        ("svm", "fpr"): flagged[~wrong].mean(),
-        ("svm", "tpr"): flagged[wrong].mean(),
-        ("entropy_threshold", "threshold"): thresholds[nearest],
-        ("entropy_threshold", "fpr"): fpr[nearest],
-        ("entropy_threshold", "tpr"): tpr[nearest],
-    }

@@ -4,62 +4,59 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import nirvana
-from nirvana import scores
-from nirvana.data.splits import HELD_OUT, PUBLISHED
-from nirvana.study.study import Study
-from nirvana.study.svm import PaperValidator
-from nirvana.study.trials import Trial, draw_split
+from nirvana import Study, protocols
+from nirvana.data import datasets
+from nirvana.data.cases import BUILT_IN
+from nirvana.study.protocols import HELD_OUT, PUBLISHED, draw_split
+
+UNTOUCHED = 100  # The first test rows keep their inputs, and show what was learnt.
 
 
-@pytest.fixture(scope="module")
-def study():
-    study = Study("satellite", "smoke")
-    study.data = study.data.take(np.arange(0, len(study.data.y), 4))
-    study.sizes = replace(study.sizes, epochs=25)
-    return study
-
-
-def choices(study, data, protocol, split):
-    """Everything that the notebooks learn or choose, as numbers."""
-    trial = Trial(study.case, data, study.sizes, study.trial().recipe, protocol, 0, 0, split)
-    probe = trial.train.X[:200] + 0.05
-    validator = nirvana.Validator(trial.network, passes=10).fit(*trial.known.xy).calibrate(*trial.calibration.xy)
-    *_, retrained = trial.retrained(lambda *_: trial.calibration.xy, rounds=1, epochs=3, keep_best=True)
+def learnt_and_chosen(chapters, trial):
+    """What the notebooks' own code makes of the untouched test rows, and what it chooses."""
+    rq0, _, rq2, rq3, rq4 = chapters
+    rq2.miss_rate, rq2.confidence = 0.1, 0.9
+    answers, counts = rq4.with_uncertain_picks(trial, None)
+    controls = [rq4.with_control(trial, None, pick, counts)[-1] for pick in rq4.CONTROLS.values()]
     return {
-        "network": trial.network.get_weights()[0],
-        "rate": [scores.equation4(trial.judge(trial.calibration, rate))["text"] for rate in study.rates],
-        "svm": PaperValidator().fit(trial.judge(trial.calibration)).suspicion(trial.judge(trial.train)),
-        "validator": validator.check(probe)[["p_wrong", "flagged"]].to_numpy(float),
-        "retrained": retrained.get_weights()[0],
+        "network": trial.judge(trial.test).entropy[:UNTOUCHED],
+        "answers": rq0.both_answers(trial).plain_prediction[:UNTOUCHED],
+        "svm": rq2.svm_flags(trial)[["entropy", *rq2.KERNELS]][:UNTOUCHED],
+        "validator": rq2.calibrated_validator(trial).check(trial.test.X[:UNTOUCHED])[["p_wrong", "flagged"]],
+        "rate": rq3.sweep(trial)["rates"][rq3.FORMS],
+        "retrained": answers[-1].confidence[:UNTOUCHED],
+        "controls": pd.concat(table.confidence[:UNTOUCHED] for table in controls),
     }
 
 
 @pytest.mark.parametrize(("protocol", "unchanged"), [(HELD_OUT, True), (PUBLISHED, False)])
 def test_scrambling_the_test_rows_changes_nothing_held_out_and_everything_as_published(
-    study, protocol, unchanged, tmp_path, monkeypatch
+    chapters, small_study, protocol, unchanged, monkeypatch
 ):
-    split = draw_split(study.case, study.data, protocol, seed=0)
+    study = small_study()
+    split = draw_split(study.data, "table", protocol, 0, 0)
+    monkeypatch.setattr(protocols, "draw_split", lambda *_: split)  # A split is even in classes, so it reads labels.
+    honest = learnt_and_chosen(chapters, study.trial(protocol))
+
     X, y = study.data.X.copy(), study.data.y.copy()
-    X[split.test], y[split.test] = 3 * X[split.test], np.random.default_rng(0).permutation(y[split.test])
-    honest = choices(study, study.data, protocol, split)
-    monkeypatch.setenv("NIRVANA_CACHE", str(tmp_path))
-    scrambled = choices(study, replace(study.data, X=X, y=y), protocol, split)
-    assert {name: np.array_equal(honest[name], scrambled[name]) for name in honest} == dict.fromkeys(honest, unchanged)
+    X[split.test[UNTOUCHED:]] *= 3
+    y[split.test] = np.random.default_rng(0).permutation(y[split.test])
+    study.data = replace(study.data, X=X, y=y)
+    scrambled = learnt_and_chosen(chapters, study.trial(protocol))
+
+    same = {name: np.allclose(honest[name].astype(float), scrambled[name].astype(float), atol=1e-4) for name in honest}
+    assert same == dict.fromkeys(honest, unchanged)
 
 
 def test_lidar_objects_are_on_both_sides_only_as_published():
-    study = Study("lidar-sim", "smoke")
-    published, held_out = (draw_split(study.case, study.data, protocol, 0) for protocol in (PUBLISHED, HELD_OUT))
+    data = Study("lidar-sim", "smoke").data
+    published, held_out = (draw_split(data, "points", protocol, 0, 0) for protocol in (PUBLISHED, HELD_OUT))
     assert set(published.train) & set(published.test)
-    assert not set(study.data.groups[held_out.train]) & set(study.data.groups[held_out.test])
-    assert pd.Series(study.data.y[held_out.train]).value_counts().nunique() == 1
+    assert not set(data.groups[held_out.train]) & set(data.groups[held_out.test])
+    assert pd.Series(data.y[held_out.train]).value_counts().nunique() == 1
 
 
 def test_drives_that_share_a_place_are_one_group(real, monkeypatch):
-    from nirvana.data import datasets
-    from nirvana.data.cases import BUILT_IN
-
     monkeypatch.setenv("NIRVANA_DATA", str(real("kitti_road").parent))
     data = datasets.load(BUILT_IN["kitti-road"], image_inputs=lambda files: np.zeros((len(files), 1)))
     assert len(set(data.groups)) == data.rows.file.str.extract(r"/(.*drive_\d+)")[0].nunique() - 3

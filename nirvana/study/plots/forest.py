@@ -1,0 +1,69 @@
+"""One claim on many data sets, as a forest plot."""
+
+import math
+import textwrap
+
+import matplotlib.pyplot as plt
+import pandas as pd
+from matplotlib.figure import Figure
+
+from nirvana.study.claims import Claim, claim_named
+from nirvana.study.intervals import over_data_sets
+from nirvana.study.plots.style import PALETTE
+
+
+def _diamond(axes: plt.Axes, row: float, means: pd.Series, colour: object) -> None:
+    """The mean of the data sets, as wide as its 95% interval."""
+    low, high = over_data_sets(means)
+    axes.fill([low, means.mean(), high, means.mean()], [row, row - 0.4, row, row + 0.4], color=colour, zorder=3)
+
+
+def _claimed_range(axes: plt.Axes, claim: Claim, scale: float) -> None:
+    """Lines where the verdict changes, and a tint over the values at which the claim holds."""
+    for line in (claim.above, claim.below):
+        if math.isfinite(line):
+            axes.axvline(scale * line, color="0.2", linewidth=1)
+    if claim.margin:
+        axes.axvline(scale * (claim.above + claim.margin), color="0.2", linewidth=1, linestyle="--")
+    left, right = axes.get_xlim()
+    start, end = max(left, scale * (claim.above + claim.margin)), min(right, scale * claim.below)
+    axes.axvspan(start, end, color=PALETTE[2], alpha=0.1, linewidth=0)
+    axes.set_xlim(left, right)
+
+
+def forest(effects: pd.DataFrame, claim: str | Claim, variant: str = "") -> Figure:
+    """Each data set's mean and the range of its splits, by group, above a diamond for each group and for all.
+
+    `effects` comes from `Panel.effects`.
+    """
+    claim = claim_named(claim)
+    scale = 100 if claim.in_points else 1
+    values = effects.dropna(subset="value").assign(value=lambda table: scale * table.value)
+    members = values.groupby(["group", "data set"]).value.agg(["mean", "min", "max"])
+    figure, axes = plt.subplots(figsize=(6.5, 1.7 + 0.2 * len(members)), layout="constrained")
+
+    labels: dict[float, str] = {}
+    row = 0.0
+    for colour, (group, of_group) in zip(PALETTE, members.groupby("group"), strict=False):
+        for (_, name), member in of_group.sort_values("mean").iterrows():
+            axes.plot([member["min"], member["max"]], [row, row], color=colour, linewidth=1)
+            axes.plot(member["mean"], row, "s", color=colour, markersize=4)
+            labels[row] = name
+            row += 1
+        _diamond(axes, row, of_group["mean"], colour)
+        labels[row] = f"All {len(of_group)} {group}"
+        row += 1.7
+    _diamond(axes, row, members["mean"], "black")
+    labels[row] = f"All {len(members)} data sets"
+
+    axes.set_yticks(list(labels), list(labels.values()))
+    for label in axes.get_yticklabels():
+        label.set_fontweight("bold" if label.get_text().startswith("All ") else "normal")
+    unit = f" ({claim.unit})" if claim.unit else ""
+    question = claim.question or claim.says
+    axes.set_title(textwrap.fill(f"{question} ({variant})" if variant else question, 60))
+    axes.set_ylim(row + 1, -1)
+    axes.set_xlabel(claim.statistic + unit, wrap=True)
+    axes.grid(False, axis="y")
+    _claimed_range(axes, claim, scale)
+    return figure
