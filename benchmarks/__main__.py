@@ -10,7 +10,7 @@ import pandas as pd
 from nirvana.publish.text import to_csv
 from nirvana.storage import write_text
 
-PARTS = ("sampling", "lidar", "scale", "commands", "detection")
+PARTS = ("sampling", "files", "lidar", "scale", "commands", "detection", "logs", "coverage")
 
 parser = argparse.ArgumentParser(description="Run the benchmarks, one at a time. Each writes a CSV file.")
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"default: {', '.join(PARTS)}")

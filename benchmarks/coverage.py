@@ -1,0 +1,100 @@
+"""How often a single case's 95% interval holds the true effect, on generated data where that effect is known.
+
+The true effect is the mean over all generated data sets of each statistic on many fresh rows from the same process.
+The experiments and statistics are the chapters' own, on a small network.
+"""
+
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.signal import lfilter
+
+from nirvana.data.cases import Case
+from nirvana.data.datasets import Data
+from nirvana.models.recipes import recipe_for
+from nirvana.study import running
+from nirvana.study.chapters import chapter
+from nirvana.study.intervals import Statistic, over_units_and_deals
+from nirvana.study.profiles import PROFILES
+from nirvana.study.protocols import FOLDS, HELD_OUT
+from nirvana.study.trials import Part, Setup, Trial
+
+DATA_SETS = 100
+ROWS = 2400
+FRESH_ROWS = 4000
+MEMORY = {"independent rows": 0.0, "log": 0.95}  # the correlation of each sensor with its previous reading
+SIZES = replace(PROFILES["default"], rates=4, passes=20, epochs=30, rq4_rounds=3, round_epochs=2)
+CASE = Case("generated", data=["generated"], scale="none", correlation=1)
+RQ0, RQ1, RQ2, RQ3, RQ4 = (
+    chapter(str(file.with_suffix(""))) for file in sorted(Path("notebooks").glob("rq[0-4]_*.ipynb"))
+)
+STATISTICS: dict[str, tuple[str, Statistic]] = {
+    "RQ0a": ("answers", RQ0.f1_change),
+    "RQ0b": ("discarded", functools.partial(RQ0.accuracy_gain, measure="entropy")),
+    "RQ1 by variance": ("marked", functools.partial(RQ1.extra_errors, measure="variance")),
+    "RQ2a": ("flags", functools.partial(RQ2.kernel_f1, kernel="rbf")),
+    "RQ2b": ("flags", RQ2.lead_over_threshold),
+    "RQ3 the code's form": ("swept", functools.partial(RQ3.auroc_gain, form="code")),
+    "RQ4b": ("retrained", functools.partial(RQ4.gain_over, control="random picks")),
+}
+
+
+def _generate(rows: int, memory: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Five sensors, and one of three states that depends on them and on a sixth that is hidden."""
+    warm_up = 200
+    noise = np.random.default_rng(seed).normal(size=(warm_up + rows, 6))
+    sensors = lfilter([np.sqrt(1 - memory**2)], [1, -memory], noise, axis=0)[warm_up:]
+    strain = np.sin(2 * sensors[:, 0]) + sensors[:, 1] * sensors[:, 2] + sensors[:, 3] + 0.4 * sensors[:, 5]
+    return sensors[:, :5].astype(np.float32), np.digitize(strain, [-0.7, 0.7])
+
+
+def _experiments(trial: Trial) -> dict[str, pd.DataFrame]:
+    return {
+        "answers": RQ0.both_answers(trial),
+        "discarded": RQ0.discard_a_fifth(trial),
+        "marked": RQ1.top_five_percent(trial),
+        "flags": RQ2.svm_flags(trial, ["rbf"]),
+        "swept": RQ3.sweep(trial)["rows"],
+        "retrained": RQ4.retrain_each_way(trial, ["random picks"])["rows"],
+    }
+
+
+def _on_fresh_rows(trial: Trial) -> dict[str, pd.DataFrame]:
+    """A log's readings have the same distribution as independent ones, which measure the truth more precisely."""
+    trial.test = Part(*_generate(FRESH_ROWS, 0, DATA_SETS + trial.seed), np.zeros(FRESH_ROWS, int))
+    return _experiments(trial)
+
+
+def _setup(memory: float, seed: int) -> Setup:
+    X, y = _generate(ROWS, memory, seed)
+    data = Data(X=X, y=y, classes=["low", "middle", "high"], rows=pd.DataFrame(X), ordered=memory > 0)
+    return Setup(CASE, data, SIZES, recipe_for("table", {"widths": [32, 32]}), seed, None)
+
+
+def _run(experiment: Callable[[Trial], Any], setups: list[Setup], repeats: int) -> dict[str, pd.DataFrame]:
+    jobs = [
+        running.Job(setup, HELD_OUT, repeat, {"set": str(setup.seed)}) for setup in setups for repeat in range(repeats)
+    ]
+    return running.run(experiment, jobs)
+
+
+def run(scratch: Path) -> Iterator[dict[str, Any]]:
+    for kind, memory in MEMORY.items():
+        setups = [_setup(memory, seed) for seed in range(DATA_SETS)]
+        tested, fresh = _run(_experiments, setups, FOLDS * SIZES.fewest_deals), _run(_on_fresh_rows, setups, 1)
+        for claim, (name, statistic) in STATISTICS.items():
+            truth = np.mean([statistic(rows) for _, rows in fresh[name].groupby("set")])
+            estimates = pd.DataFrame(over_units_and_deals(rows, statistic) for _, rows in tested[name].groupby("set"))
+            yield {
+                "data": f"generated {kind}",
+                "claim": claim,
+                "true effect": truth,
+                "coverage": ((estimates.low <= truth) & (truth <= estimates.high)).mean(),
+                "half-width": (estimates.high - estimates.low).mean() / 2,
+                "spread of estimates": estimates["mean"].std(),
+            }

@@ -1,0 +1,142 @@
+"""Many data sets at once, each of which is one observation of a claim."""
+
+import functools
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nirvana.data.datasets import Data
+from nirvana.errors import InputError
+from nirvana.fingerprints import versions
+from nirvana.models.recipes import recipe_for
+from nirvana.study import intervals, members, running
+from nirvana.study.claims import Claim, claim_named
+from nirvana.study.intervals import Estimate, Statistic
+from nirvana.study.profiles import profile_named
+from nirvana.study.protocols import FOLDS, HELD_OUT
+from nirvana.study.study import Study, checksum_of
+from nirvana.study.trials import Setup
+
+MOST_ROWS = {"smoke": 600, "default": 8000, "paper": 50_000}
+SMALLER_SIZES: dict[str, dict[str, Any]] = {"default": {"passes": 50, "rates": 7, "rq4_rounds": 6, "round_epochs": 3}}
+MAIN, ADAM = "main", "Adam"
+ADAM_SETTINGS: dict[str, Any] = {"optimizer": "adam", "learning_rate": 0.001}
+TABLES, LOGS = "tables", "sensor logs"
+
+
+def _capped(data: Data, most: int, seed: int) -> Data:
+    """At most `most` rows: evenly spaced over a log, so that it keeps its whole span, and otherwise at random."""
+    rows = len(data.y)
+    if rows <= most:
+        return data
+    if data.ordered:
+        return data.take(np.linspace(0, rows - 1, most).round().astype(int))
+    return data.take(np.sort(np.random.default_rng(seed).permutation(rows)[:most]))
+
+
+class Panel:
+    """The members that have data on this machine, ready for experiments. The arguments are those of `Study`."""
+
+    def __init__(
+        self,
+        case: Any = "panel",
+        profile: str = "default",
+        seed: int = 0,
+        label: str | None = None,
+        network: Any = None,
+        rate: float | None = None,
+    ) -> None:
+        if (case["name"] if isinstance(case, dict) else case) != "panel" or label:
+            raise InputError('The panel has its own data sets, so its case is "panel". Open a chapter for one case.')
+        self.case, self.seed, self.rate = members.CASE, seed, rate
+        self.sizes = replace(profile_named(profile), **SMALLER_SIZES.get(profile, {}))
+        self.recipe, self.most_rows = recipe_for("table", network), MOST_ROWS[profile]
+        everyone = members.members(profile)
+        self.absent = {member.name: member.source for member in everyone if not members.has_data(member)}
+        self._setups = []
+        for member in filter(members.has_data, everyone):
+            data = _capped(Study(vars(member)).data, self.most_rows, seed)
+            self._setups.append(Setup(member, data, self.sizes, self.recipe, seed, rate))
+        self._checksums = {setup.case.name: checksum_of(setup.data) for setup in self._setups}
+
+    @functools.cached_property
+    def members(self) -> pd.DataFrame:
+        """One row for each data set that runs."""
+        return pd.DataFrame(
+            {
+                "name": setup.case.name,
+                "group": LOGS if setup.data.ordered else TABLES,
+                "rows": len(setup.data.y),
+                "inputs": setup.data.X.shape[1],
+                "classes": len(np.unique(setup.data.y)),
+            }
+            for setup in self._setups
+        )
+
+    def over(self, experiment: running.Experiment) -> Any:
+        """Run `experiment(trial)` held out on every member: on three folds, and on the first of them again with Adam.
+
+        As `Study.over` does, with the columns "data set", group and training ("main" or "Adam") added.
+        """
+        jobs = []
+        for setup, group in zip(self._setups, self.members.group, strict=True):
+            labels = {"data set": setup.case.name, "group": group}
+            with_adam = replace(setup, recipe=replace(self.recipe, **ADAM_SETTINGS))
+            jobs += [running.Job(setup, HELD_OUT, fold, labels | {"training": MAIN}) for fold in range(FOLDS)]
+            jobs.append(running.Job(with_adam, HELD_OUT, 0, labels | {"training": ADAM}))
+        return running.run(experiment, jobs)
+
+    def effects(self, rows: pd.DataFrame, statistic: Statistic, training: str = MAIN) -> pd.DataFrame:
+        """A statistic of the test rows of each split: "data set", group, repeat, value."""
+        keys = ["data set", "group", "repeat"]
+        splits = rows[rows.training == training].groupby(keys)
+        return pd.DataFrame([(*key, statistic(split)) for key, split in splits], columns=[*keys, "value"])
+
+    def estimate(self, effects: pd.DataFrame, claim: str | Claim | None = None) -> Estimate:
+        """The mean over data sets, each the mean of its splits, with a t interval.
+
+        Given the claim, the evidence also counts the data sets on each side of its line.
+        """
+        means = effects.groupby("data set").value.mean().dropna()
+        rows = self.members.set_index("name").rows[means.index].sum()
+        evidence = f"{len(means)} data sets, {rows:,} rows"
+        if claim is not None:
+            claim = claim_named(claim)
+            agreeing = means.between(claim.above, claim.below, inclusive="neither").sum()
+            evidence += f"; {agreeing} on the claim's side of the line, {len(means) - agreeing} on the other"
+        return Estimate(means.mean(), *intervals.over_data_sets(means), math.nan, evidence)
+
+    def subgroups(self, rows: pd.DataFrame, statistic: Statistic, claim: str | Claim) -> pd.DataFrame:
+        """The claim's verdict on the tables alone, on the logs alone, and on one split with each optimiser."""
+        claim, effects = claim_named(claim), self.effects(rows, statistic)
+        parts = {
+            "all": effects,
+            TABLES: effects[effects.group == TABLES],
+            LOGS: effects[effects.group == LOGS],
+            "first split": effects[effects["repeat"] == 0],
+            "first split with Adam": self.effects(rows, statistic, ADAM),
+        }
+        found = []
+        for name, part in parts.items():
+            estimate = claim.bounded(self.estimate(part))
+            numbers = {"mean": estimate.mean, "low": estimate.low, "high": estimate.high}
+            count = part.dropna()["data set"].nunique()
+            found.append({"part": name, "data sets": count, **numbers, "verdict": claim.verdict(estimate)})
+        return pd.DataFrame(found)
+
+    def record(self) -> dict[str, Any]:
+        """What ran, for run.json."""
+        return {
+            "profile": vars(self.sizes),
+            "seed": self.seed,
+            "rate": self.rate,
+            "network": self.recipe.settings(),
+            "rows": int(self.members.rows.sum()),
+            "members": self.members.to_dict("records"),
+            "absent": self.absent,
+            "sha256": self._checksums,
+            "versions": versions(),
+        }

@@ -1,0 +1,62 @@
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from nirvana import Panel, Study, authors_run
+from nirvana.data import bundled
+from nirvana.study import members
+
+
+def test_the_bundled_members_are_those_that_the_rule_names():
+    """Any other folder of the wheel is too short, or is a two-class variant that is named after its source."""
+    assert {*members.BUNDLED, "satimage"} == set(bundled.CLASSIFICATION)
+    assert min(len(bundled.read(name)[1]) for name in bundled.CLASSIFICATION) >= 1000
+    for folder in bundled._folder("classification").iterdir():
+        if folder.is_dir() and folder.name not in bundled.CLASSIFICATION:
+            lines = [line for file in folder.glob("*.dat") for line in file.read_bytes().splitlines()]
+            rows = sum(bool(line.strip()) and not line.startswith(b"@") for line in lines)
+            assert rows < 1000 or re.search(r"vs|\d$|-(F|v?good)$", folder.name), folder.name
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "classes"), [("hypothyroid", (3163, 25), 2), ("yeast", (1484, 8), 10), ("kc1", (2109, 21), 2)]
+)
+def test_a_bundled_table_has_its_documented_size(name, shape, classes):
+    features, labels = bundled.read(name)
+    assert (features.shape, labels.nunique()) == (shape, classes)
+
+
+def test_each_data_set_weighs_the_same_and_adam_stays_out_of_the_verdict():
+    panel, values = Panel(profile="smoke"), {"contraceptive": [0.1, 0.3], "flare": [0.5], "german": [0.3, 0.3, 0.6]}
+    rows = pd.DataFrame(
+        {"data set": name, "group": "tables", "repeat": repeat, "training": training, "value": value + shift}
+        for name, splits in values.items()
+        for repeat, value in enumerate(splits)
+        for training, shift in (("main", 0), ("Adam", -5))
+    )
+    estimate = panel.estimate(panel.effects(rows, lambda split: split.value.mean()), "RQ1")
+    expected = stats.ttest_1samp([0.2, 0.5, 0.4], 0).confidence_interval()
+    assert estimate[:3] == pytest.approx((np.mean([0.2, 0.5, 0.4]), *expected))
+    assert estimate.evidence == "3 data sets, 1,800 rows; 3 on the claim's side of the line, 0 on the other"
+    verdicts = panel.subgroups(rows, lambda split: split.value.mean(), "RQ1").set_index("part").verdict
+    assert verdicts["sensor logs"] == "not testable here"
+    assert verdicts["first split with Adam"] == "does not hold"
+
+
+def test_every_download_is_pinned_and_a_member_that_cannot_be_had_is_named(monkeypatch, tmp_path):
+    asked = []
+    monkeypatch.setenv("NIRVANA_DATA", str(tmp_path))
+    monkeypatch.setattr("nirvana.data.download.download", lambda url, sha256, path: asked.append((url, sha256)))
+    messages = " ".join(members.fetch("default"))
+    assert len(asked) > 40
+    assert all(re.search(r"/[0-9a-f]{40}/", url) and len(sha256) == 64 for url, sha256 in asked)
+    assert "iTrust" in messages and "EventDetectR" in messages
+
+
+def test_the_authors_split_has_their_test_classes(real, monkeypatch):
+    real("models")
+    monkeypatch.setenv("NIRVANA_DATA", str(real("robot").parent))
+    assert list(np.bincount(authors_run(Study("robot")).test.y)) == [709, 715, 99, 278]
