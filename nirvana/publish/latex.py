@@ -28,8 +28,8 @@ SYMBOLS = "\u00df\u00e6\u00c6\u00f8\u00d8\u0142\u0141\u0131\u00b0\u00b1\u00d7\u0
 def _pdflatex_can_set(character: str) -> bool:
     if character.isascii():
         return character.isprintable()
-    letter, *marks = unicodedata.normalize("NFD", character)
-    accented = ord(character) < 0x180 and letter.isascii() and len(marks) == 1 and marks[0] in ACCENTS
+    parts = unicodedata.normalize("NFD", character)
+    accented = ord(character) < 0x180 and len(parts) == 2 and parts[0].isascii() and parts[1] in ACCENTS
     return accented or character in SYMBOLS
 
 

@@ -61,7 +61,7 @@ class Notebook:
             statements = ast.parse(source).body
         except SyntaxError as error:
             raise InputError(f"The parameters cell of {self.path.name} is not valid Python: {error}.") from error
-        found = {}
+        found: dict[str, Any] = {}
         for statement in statements:
             if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
                 targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]

@@ -16,4 +16,4 @@ html_copy_source = False
 html_show_copyright = False
 html_use_index = False
 html_show_search_summary = False  # it fetches pages, which a browser does not allow from a file
-html_theme_options = {"top_of_page_buttons": []}
+html_theme_options: dict[str, object] = {"top_of_page_buttons": []}

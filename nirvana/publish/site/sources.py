@@ -58,9 +58,8 @@ def lay_out(report: dict[str, Path], menu: dict[str, list[dict[str, Any]]], sour
 
     pages = dict.fromkeys([*(f"docs/{name}.md" for name in MANUAL), *manual])
     paths = [*(path for path in pages if path in manual and path.endswith(".md")), "docs/python.md"]
-    for caption, entries in (
-        menu | {"Manual": [{"path": path, "title": "", "children": []} for path in paths]}
-    ).items():
+    menu = menu | {"Manual": [{"path": path, "title": "", "children": []} for path in paths]}
+    for caption, entries in menu.items():
         _append(sources / "index.md", _contents(entries, caption))
         for entry in entries:
             if entry["children"]:
