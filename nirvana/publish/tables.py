@@ -1,6 +1,5 @@
 """A notebook's table in the two forms that are kept: tidy for CSV, and as a grid of text for people to read."""
 
-import html
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nirvana.publish.text import markdown, number, to_csv, with_interval
+from nirvana.publish.text import html_text, markdown, number, to_csv, with_interval
 
 
 @dataclass(frozen=True)
@@ -107,11 +106,11 @@ def tidy_csv(table: pd.DataFrame, case: str) -> str:
 
 def to_html(grid: Grid) -> str:
     def row(tag: str, cells: list[str]) -> str:
-        return "<tr>" + "".join(f"<{tag}>{html.escape(' '.join(cell.split()))}</{tag}>" for cell in cells) + "</tr>"
+        return "<tr>" + "".join(f"<{tag}>{html_text(cell)}</{tag}>" for cell in cells) + "</tr>"
 
     head = [row("th", grid.headings)]
     if any(grid.groups):
-        spans = (f'<th colspan="{width}">{html.escape(" ".join(group.split()))}</th>' for group, width in grid.spans())
+        spans = (f'<th colspan="{width}">{html_text(group)}</th>' for group, width in grid.spans())
         head.insert(0, f"<tr>{''.join(spans)}</tr>")
     body = [row("td", cells) for cells in grid.rows]
     return "\n".join(

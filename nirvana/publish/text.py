@@ -1,5 +1,6 @@
 """Numbers and users' text in CSV and Markdown. Text stays text: it never becomes a formula or markup."""
 
+import html
 import math
 import re
 
@@ -59,6 +60,11 @@ def markdown(text: object) -> str:
     # These mean something only at the start of a line: lists, rules, and MyST's comments and labels.
     escaped = re.sub(r"^([%=]|[-+](?![\d.])|\((?=.*\)=$))", r"\\\1", escaped)
     return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", escaped)
+
+
+def html_text(text: str) -> str:
+    """Text on one line, for HTML inside a Markdown page. Nothing in it looks like a Markdown link or code."""
+    return html.escape(" ".join(text.split())).replace("[", "&#91;").replace("`", "&#96;")
 
 
 def number(value: float | None) -> str:

@@ -1,6 +1,5 @@
 """The pieces that several kinds of page share. Each function gives Markdown, with users' text escaped."""
 
-import html
 import re
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,7 +7,7 @@ from urllib.parse import quote
 
 from nirvana.publish.results import CaseResult, Record
 from nirvana.publish.tables import Grid, pipe_table, to_markdown
-from nirvana.publish.text import markdown
+from nirvana.publish.text import html_text, markdown
 
 MOST_ROWS_SHOWN = 120
 FORMAT_NAMES = {"png": "PNG", "pdf": "PDF", "csv": "CSV", "tex": "LaTeX"}
@@ -41,7 +40,7 @@ def section(heading: str, blocks: list[str]) -> list[str]:
 
 
 def folded(summary: str, blocks: list[str]) -> str:
-    return "\n\n".join([f"<details>\n<summary>{html.escape(summary)}</summary>", *blocks, "</details>"])
+    return "\n\n".join([f"<details>\n<summary>{html_text(summary)}</summary>", *blocks, "</details>"])
 
 
 def code(source: str) -> str:

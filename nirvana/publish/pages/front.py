@@ -40,7 +40,9 @@ def _answers_table(shown: list[Answer], results: list[CaseResult]) -> str:
         if committed := answer.committed:
             words += f"<br>*Committed, on {markdown(committed['evidence'])}:* {blocks.answer(committed)}"
         question = f"{link(answer.name, blocks.claim_path(record['claim']))}: {markdown(record['question'])}"
-        printed = markdown(_paper_prints(answer, results)) or ("no such number" if paper_of(record["claim"]) else "")
+        printed = markdown(_paper_prints(answer, results))
+        if not printed and answer.result.kind == "panel":
+            printed = "no such number"
         rows.append([question, words, printed, data])
     return blocks.table(["Claim", "Answer", "The paper prints", "Rests on"], rows)
 
@@ -78,7 +80,8 @@ def _cases(results: list[CaseResult]) -> list[str]:
     present = {result.name for result in results}
     absent = [case for name, case in BUILT_IN.items() if name not in present]
     if absent and present & set(BUILT_IN):
-        lines = [f"**{case.name}**: {markdown(case.title)}. {case.source}".strip() for case in absent]
+        how = {case.name: case.source or f"Run `make reproduce CASES={case.name}`." for case in absent}
+        lines = [f"**{case.name}**: {markdown(case.title)}. {how[case.name]}" for case in absent]
         found += ["Not run here:", blocks.bullets(lines)]
     return section("The cases", found)
 
@@ -103,17 +106,18 @@ def _further_pages() -> str:
 def _the_papers() -> str:
     return (
         f"The claims come from two papers: the validator paper, {citation(PAPERS['validator'])}, and the LIDAR paper, "
-        f"{citation(PAPERS['lidar'])}. Each is tested on data that no model or setting had seen."
+        f"{citation(PAPERS['lidar'])}. Each claim is tested on data that no model or setting had seen."
     )
 
 
 def claims_front_page(results: list[CaseResult], folder: Path) -> Page:
     general = answers.general_answers(results)
+    of_the_papers = [answer for answer in general if paper_of(answer.record["claim"])]
     word, sentences = (answers.SMOKE_WARNING, "") if answers.is_only_smoke(results) else answers.opening(general)
     content = [
         f"**{word}** {sentences}".strip() if word else sentences,
         "Monte Carlo dropout lets a network answer many times with some of its units switched off, and takes the "
-        f"disagreement for its uncertainty. {_the_papers()} {answers.tally(general)}".strip(),
+        f"disagreement for its uncertainty. {_the_papers()} {answers.tally(of_the_papers)}".strip(),
         _whose_results(results),
         *_claims(results, folder, "##"),
         *_cases(results),

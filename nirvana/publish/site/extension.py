@@ -16,7 +16,7 @@ PLOTLY = "_static/plotly.min.js"
 def embed_views(app: Sphinx, document: nodes.document) -> None:
     """Replace each link to a saved plotly figure by the figure, which report.js draws."""
     for link in list(document.findall(addnodes.download_reference)):
-        if re.search(r"/interactive/[^/]+\.json$", link["reftarget"]):
+        if re.search(r"(^|/)interactive/[^/]+\.json$", link["reftarget"]):
             _, file = app.env.relfn2path(link["reftarget"])
             figure = Path(file).read_text("utf-8").replace("<", r"\u003c")  # so that no text can end the script
             library = "../" * app.env.docname.count("/") + PLOTLY
