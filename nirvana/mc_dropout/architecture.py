@@ -25,6 +25,9 @@ class Snapshot:
             attributes.extend(vars(layer).values())
         return attributes
 
+    def renew(self) -> None:
+        self.attributes = self._attributes()
+
     def is_current(self) -> bool:
         now = self._attributes()
         return len(now) == len(self.attributes) and all(map(operator.is_, now, self.attributes))

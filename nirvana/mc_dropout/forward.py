@@ -35,7 +35,7 @@ class Forward:
         self.signature = tracing.specs(model), layout.specs()
         half_precision = any("float16" in layer.compute_dtype for layer in layers_of(model))
         self.tolerance = 3e-2 if half_precision else 2e-4
-        self.rows_interact = False  # whether a row's output depends on the other rows of its batch
+        self.rows_interact: bool | None = None  # whether a row's output depends on the rest of its batch, once known
         self.training = False  # the flag that the model gets in passes with dropout
         self.undrivable: str | None = None  # why the model cannot be sampled
 

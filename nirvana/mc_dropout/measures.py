@@ -1,4 +1,4 @@
-"""From samples to a prediction and measures of its uncertainty."""
+"""From samples to a prediction and measures of its uncertainty. This needs no TensorFlow."""
 
 import numpy as np
 import pandas as pd
@@ -8,31 +8,37 @@ from nirvana.errors import InputError
 TINY = np.float32(1e-30)
 
 
-def _bits(probabilities: np.ndarray) -> np.ndarray:
-    """Each class's term of the entropy."""
-    return -probabilities * np.log2(np.maximum(probabilities, TINY))
+def _summed_entropy(probabilities: np.ndarray) -> np.ndarray:
+    """The entropies of all passes added up, in bits. (passes, classes, rows) -> (rows,)."""
+    terms = np.maximum(probabilities, TINY)
+    np.log2(terms, out=terms)
+    terms *= probabilities
+    return -terms.sum(axis=0).sum(axis=0)
 
 
 def measure(samples: np.ndarray) -> dict[str, np.ndarray]:
-    """The columns of `quantify`."""
-    samples = np.ascontiguousarray(samples.transpose(0, 2, 1)).transpose(0, 2, 1)  # NumPy is slow on a short last axis
-    mean = samples.mean(axis=0, dtype=np.float64)
-    variance = np.square(samples - mean.astype(samples.dtype)).mean(axis=0).mean(axis=-1, dtype=np.float64)
-    if samples.shape[-1] == 1:
+    """The columns of `quantify`, from samples that are known to be valid."""
+    passes = len(samples)
+    samples = np.ascontiguousarray(samples.transpose(0, 2, 1))  # NumPy is slow on a short last axis, so rows go last
+    mean = samples.sum(axis=0, dtype=np.float64) / passes
+    deviations = samples - mean.astype(samples.dtype)
+    variance = np.einsum("pcr,pcr->cr", deviations, deviations).sum(axis=0, dtype=np.float64) / (passes * len(mean))
+    del deviations
+    if len(mean) == 1:
         entropy = np.log2(2 * np.pi * np.e * np.maximum(variance, TINY)) / 2
-        return {"prediction": mean[:, 0], "entropy": entropy, "variance": variance}
+        return {"prediction": mean[0], "entropy": entropy, "variance": variance}
 
-    votes = (samples == samples.max(axis=-1, keepdims=True)).mean(axis=0)
-    second, first = np.sort(mean, axis=-1)[:, -2:].T
-    entropy = np.maximum(_bits(mean).sum(axis=-1), 0)
+    votes = (samples == samples.max(axis=1, keepdims=True)).sum(axis=0, dtype=np.int32)
+    second, first = np.partition(mean, -2, axis=0)[-2:]
+    entropy = np.maximum(_summed_entropy(mean[None]), 0)
     return {
-        "prediction": mean.argmax(axis=-1),
+        "prediction": mean.argmax(axis=0),
         "confidence": first,
         "entropy": entropy,
         "variance": variance,
-        "mutual_information": np.maximum(entropy - _bits(samples).mean(axis=0).sum(axis=-1), 0),
+        "mutual_information": np.maximum(entropy - _summed_entropy(samples) / passes, 0),
         "margin": first - second,
-        "variation_ratio": 1 - votes.max(axis=-1),
+        "variation_ratio": 1 - votes.max(axis=0) / passes,
     }
 
 

@@ -14,7 +14,6 @@ from nirvana.mc_dropout.architecture import Snapshot, architecture_key
 from nirvana.mc_dropout.forward import Forward
 from nirvana.mc_dropout.inputs import Arrays, Layout, as_arrays, layout_of
 from nirvana.mc_dropout.outputs import TASKS, loss_kind
-from nirvana.mc_dropout.replica import layers_of
 
 ROWS_TO_COMPARE = 8
 
@@ -61,9 +60,11 @@ def _agrees(forward: Forward, model: keras.Model, rows: list[np.ndarray]) -> boo
         return False
 
 
-def _rows_interact(forward: Forward, model: keras.Model, rows: list[np.ndarray]) -> bool:
+def _rows_interact(forward: Forward, model: keras.Model, rows: list[np.ndarray]) -> bool | None:
     weights = tracing.values(model)
     together = forward.plain(weights, rows).numpy()
+    if (together == together[0]).all():  # equal rows would hide it
+        return None
     alone = [forward.plain(weights, [array[[row]] for array in rows]).numpy() for row in range(len(together))]
     return not forward.is_close(np.concatenate(alone), together)
 
@@ -84,9 +85,8 @@ def _new_forward(model: keras.Model, layout: Layout, task: str | None, rows: lis
     return forward
 
 
-def _read(model: keras.Model, layout: Layout, task: str | None, rows: list[np.ndarray]) -> Forward:
+def _read(model: keras.Model, snapshot: Snapshot, layout: Layout, task: str | None, rows: list[np.ndarray]) -> Forward:
     """The forward pass of an earlier model of this architecture, or a new one."""
-    snapshot = Snapshot(model)
     architecture = architecture_key(model, snapshot)
     shared = _Slot() if architecture is None else _shared_forward(architecture, loss_kind(model), layout, task)
     if shared.value is None:
@@ -104,14 +104,16 @@ def _read(model: keras.Model, layout: Layout, task: str | None, rows: list[np.nd
 
 def _checked(last: _Reading | None, model: keras.Model, layout: Layout, task: str | None, rows: Any) -> _Reading:
     if last is not None and last.snapshot.is_current() and _agrees(last.forward, model, rows):
-        forward = last.forward
+        forward, snapshot = last.forward, last.snapshot
     else:
-        if not all(layer.built for layer in layers_of(model)):
+        snapshot = Snapshot(model)
+        if not all(layer.built for layer in snapshot.layers):
             model(layout.pack(model, [tf.constant(array) for array in rows]), training=False)
-        forward = _read(model, layout, task, rows)
-    if len(rows[0]) > 1 and not forward.rows_interact:
+            snapshot = Snapshot(model)
+        forward = _read(model, snapshot, layout, task, rows)
+    if len(rows[0]) > 1 and forward.rows_interact is None:
         forward.rows_interact = _rows_interact(forward, model, rows)
-    snapshot = Snapshot(model)
+    snapshot.renew()  # calling a model can set attributes of its layers
     return _Reading(forward, snapshot, len(rows[0]), snapshot.has_user_code())
 
 

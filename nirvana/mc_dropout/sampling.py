@@ -1,5 +1,6 @@
 """Monte Carlo dropout: the same rows through many networks, each with other units dropped."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
@@ -10,20 +11,25 @@ import tensorflow as tf
 
 from nirvana.errors import InputError
 from nirvana.mc_dropout import tracing
-from nirvana.mc_dropout.forward import Forward
+from nirvana.mc_dropout.dense_head import dense_head
+from nirvana.mc_dropout.forward import Forward, Tensors
 from nirvana.mc_dropout.measures import measure
-from nirvana.mc_dropout.reading import prepare
-from nirvana.parallel import in_chunks, joined, stop_if_cancelled
+from nirvana.mc_dropout.reading import few_rows, prepare
+from nirvana.parallel import CORES, in_chunks, joined, stop_if_cancelled
 
 R = TypeVar("R")
 Models: TypeAlias = keras.Model | Sequence[keras.Model]
-MOST_FLOATS = 2**24  # in one activation of one chunk; beyond this, even one row takes its passes in groups
+MOST_FLOATS = 2**23  # in any one array of one chunk
+HEAD_PAYS_FROM = 128  # rows; with fewer, one product for all passes beats a smaller product for each pass
+SHARING_PAYS_FROM = 400  # rows; with fewer, another core costs more than it gains
+HEAD_CHUNK = 2000  # not 2,048: at a power of two, rows collide in the cache and the products take twice as long
 THINNED_CHUNK = 2000
 
 
-def _run(graph: tracing.Graph, model: keras.Model, forward: Forward, arrays: list[np.ndarray]) -> np.ndarray:
-    weights = tracing.values(model)
-    return np.concatenate(in_chunks(lambda x: graph(weights, x).numpy(), arrays, forward.chunk_rows(1)))
+def _run(
+    graph: tracing.Graph, forward: Forward, weights: Tensors, arrays: list[np.ndarray], cores: int = CORES
+) -> np.ndarray:
+    return np.concatenate(in_chunks(lambda x: graph(weights, x).numpy(), arrays, forward.chunk_rows(1), cores))
 
 
 def predict(model: keras.Model, X: Any, task: str | None = None) -> np.ndarray:
@@ -31,12 +37,12 @@ def predict(model: keras.Model, X: Any, task: str | None = None) -> np.ndarray:
     forward, arrays = prepare(model, X, task)
     if len(arrays[0]) == 0:
         return np.empty((0, forward.classes or 1), np.float32)
-    return _run(forward.plain, model, forward, arrays)
+    return _run(forward.plain, forward, tracing.values(model), arrays)
 
 
 @tracing.traced_once
 def _last_hidden_graph(forward: Forward) -> tracing.Graph:
-    def hidden(weights: list[tf.Tensor], x: list[tf.Tensor]) -> tf.Tensor:
+    def hidden(weights: Tensors, x: Tensors) -> tf.Tensor:
         output = tensor = forward.output(weights, x)
         while tf.is_symbolic_tensor(tensor) and tensor.op.inputs:
             if tensor.op.type == "MatMul":
@@ -51,7 +57,7 @@ def _last_hidden_graph(forward: Forward) -> tracing.Graph:
 def last_hidden(model: keras.Model, X: Any, task: str | None = None) -> np.ndarray:
     """What enters the last Dense layer, without dropout, or the output if there is no such layer. (rows, units)."""
     forward, arrays = prepare(model, X, task)
-    return _run(_last_hidden_graph(forward), model, forward, arrays)
+    return _run(_last_hidden_graph(forward), forward, tracing.values(model), arrays)
 
 
 @tracing.traced_once
@@ -60,7 +66,7 @@ def _passes_graph(forward: Forward) -> tracing.Graph:
 
 
 def _all_passes(
-    forward: Forward, weights: list[tf.Tensor], x: list[np.ndarray], uniform: list[tf.Tensor], rates: tf.Tensor
+    forward: Forward, weights: Tensors, x: list[np.ndarray], uniform: Tensors, rates: tf.Tensor
 ) -> np.ndarray:
     graph = _passes_graph(forward)
     passes = uniform[0].shape[0]
@@ -72,6 +78,13 @@ def _all_passes(
         stop_if_cancelled()
         groups.append(graph(weights, x, [numbers[start : start + at_once] for numbers in uniform], rates).numpy())
     return np.concatenate(groups)
+
+
+def _head_chunk_rows(forward: Forward, rows: int, passes: int) -> int:
+    """How many rows the dense head would take at once: a share for each core, as far as memory allows."""
+    floats_a_row = max(passes * (forward.classes or 1), forward.survey.pass_size)
+    share = max(math.ceil(rows / CORES), SHARING_PAYS_FROM)
+    return min(rows, share, HEAD_CHUNK, MOST_FLOATS // floats_a_row)
 
 
 def _ensemble_samples(models: Sequence[keras.Model], X: Any, rate: float | None, task: str | None) -> np.ndarray:
@@ -100,9 +113,20 @@ def _by_chunk(
     uniform, rates = forward.draw_masks(passes, rate, seed)
     if len(arrays[0]) == 0:
         return [summarise(np.empty((passes, 0, forward.classes or 1), np.float32))]
-    return in_chunks(
-        lambda x: summarise(_all_passes(forward, weights, x, uniform, rates)), arrays, forward.chunk_rows(passes)
-    )
+
+    most = _head_chunk_rows(forward, len(arrays[0]), passes)
+    head = dense_head(forward, weights, few_rows(arrays)) if most >= HEAD_PAYS_FROM else None
+    if head is None:
+        most = forward.chunk_rows(passes)
+        return in_chunks(lambda x: summarise(_all_passes(forward, weights, x, uniform, rates)), arrays, most)
+
+    trunk_cores = CORES if len(arrays[0]) <= most else 1  # several chunks already fill the cores
+
+    def trunk_then_head(x: list[np.ndarray]) -> R:
+        hidden = _run(head.trunk, forward, weights, x, trunk_cores)
+        return summarise(head.samples(weights, hidden, uniform, rates))
+
+    return in_chunks(trunk_then_head, arrays, most)
 
 
 def sample(

@@ -25,12 +25,6 @@ Rows = tuple[Any, np.ndarray]  # inputs, as an array or one array per input, and
 BATCHES_PER_CALL = 32  # a call cannot be interrupted
 
 
-def _optimizer(name: str, variables: list[keras.Variable]) -> keras.Optimizer:
-    optimizer = OPTIMIZERS[name]()
-    optimizer.build(variables)
-    return optimizer
-
-
 class _Steps:
     """Keras' own training step on a run of batches, traced once for all networks of one architecture.
 
@@ -41,7 +35,8 @@ class _Steps:
         self.forward = forward
         self.with_dropout = with_dropout
         self.variables = list(itertools.compress(forward.model.weights, trainable))
-        self.optimizer = _optimizer(optimizer, self.variables)
+        self.optimizer = OPTIMIZERS[optimizer]()
+        self.optimizer.build(self.variables)
         data = forward.layout.specs(), tf.TensorSpec([None]), tf.TensorSpec([None])
         self.graph = tracing.Graph(self.run, *data, tf.TensorSpec([None, None], tf.int64))
 
@@ -116,22 +111,20 @@ class Trainer:
             raise InputError("The model has no trainable weights.")
         trainable = tuple(weight.trainable for weight in self.network.weights)
         settings = forward, self.recipe.optimizer, self.recipe.dropout_in_training, trainable
-        if forward.traceable:
-            steps = _shared_steps(*settings)
-            optimizer = _optimizer(self.recipe.optimizer, list(itertools.compress(self.network.weights, trainable)))
-        else:  # without a trace there is nothing to share
-            steps = _Steps(*settings)
-            optimizer = steps.optimizer
-        optimizer.learning_rate = self.recipe.learning_rate
-        traced = [*forward.model.variables, *steps.optimizer.variables]
-        own = [*self.network.variables, *optimizer.variables]
-        handles = {id(theirs.value.handle): ours.value.handle for theirs, ours in zip(traced, own, strict=True)}
+        steps = _shared_steps(*settings) if forward.traceable else _Steps(*settings)
+        traced = [variable.value for variable in [*forward.model.variables, *steps.optimizer.variables]]
+        self.variables = [variable.value for variable in self.network.variables]
+        for variable in steps.optimizer.variables:
+            # A traced optimiser never runs on its own variables, so they still have their first values.
+            own = tf.Variable(variable.value, trainable=False) if forward.traceable else variable.value
+            if variable.name == "learning_rate":
+                own.assign(self.recipe.learning_rate)
+            self.variables.append(own)
+        handles = {id(old.handle): new.handle for old, new in zip(traced, self.variables, strict=True)}
         self.captured = [handles.get(id(tensor), tensor) for tensor in steps.graph.captured]
-        self.variables = own
 
-        weights = {id(weight) for weight in self.network.weights}
         for variable in self.network.variables:
-            if id(variable) not in weights and variable.name == "seed_generator_state":
+            if variable.name == "seed_generator_state":
                 variable.assign(self.rng.integers(2**30, size=2))
         return steps
 
@@ -176,13 +169,13 @@ class Trainer:
                 continue
             loss = self._stopping_loss(*stop)
             if loss < lowest:
-                best_values, best_epoch, lowest = [each.value.read_value() for each in self.variables], epoch, loss
+                best_values, best_epoch, lowest = [each.read_value() for each in self.variables], epoch, loss
             elif epoch - best_epoch >= self.recipe.patience:
                 break
 
         if best_values is not None:
             for variable, value in zip(self.variables, best_values, strict=True):
-                variable.value.assign(value)
+                variable.assign(value)
         if not all(np.isfinite(weight.numpy()).all() for weight in self.network.trainable_variables):
             raise InputError(
                 f"Training diverged at a learning rate of {self.recipe.learning_rate:g}: the weights are no longer "
