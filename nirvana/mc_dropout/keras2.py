@@ -99,7 +99,8 @@ def _call(old: Any, new: keras.Layer | None, arguments: list[Any], keywords: dic
     """Apply to Keras 3 tensors what the Keras 2 layer `old` does."""
     if new is None:
         named = {name: keywords.pop(name) for name in ("axis", "keepdims") if name in keywords}
-        keywords.pop("name", None)
+        for unused in ("name", "conjugate"):
+            keywords.pop(unused, None)
         if "slice_spec" in keywords:
             keywords["slice_spec"] = _as_index(keywords["slice_spec"])
         return OPERATIONS[old.symbol](*arguments, *keywords.values(), **named)

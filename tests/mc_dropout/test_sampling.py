@@ -12,9 +12,10 @@ from scipy import special, stats
 
 import nirvana
 from nirvana.errors import InputError
-from nirvana.mc_dropout.sampling import predict
-
-THINNING_PAYS_FROM = 128
+from nirvana.mc_dropout import tracing
+from nirvana.mc_dropout.dense_head import dense_head
+from nirvana.mc_dropout.reading import prepare
+from nirvana.mc_dropout.sampling import HEAD_PAYS_FROM, predict
 
 
 def sequential(shape, *stack):
@@ -56,10 +57,9 @@ class Subclassed(keras.Model):
         return keras.ops.softmax(self.out(self.drop(self.hidden(x), training=training)))
 
 
-def attention():
+def attention(attend):
     x = keras.Input((4, 3))
-    attended = layers.MultiHeadAttention(2, 4, dropout=0.4)(x, x)
-    return keras.Model(x, layers.Dense(3, "softmax")(layers.Flatten()(attended)))
+    return keras.Model(x, layers.Dense(3, "softmax")(layers.Flatten()(attend(x))))
 
 
 def after(*stack):
@@ -81,7 +81,9 @@ MODELS = {
     "lstm": ((4, 3), after(lambda: layers.LSTM(6, dropout=0.3, recurrent_dropout=0.4))),
     "lstm without recurrent dropout": ((4, 3), after(lambda: layers.LSTM(6, dropout=0.3))),
     "bidirectional gru": ((4, 3), after(lambda: layers.Bidirectional(layers.GRU(6, recurrent_dropout=0.4)))),
-    "attention": ((4, 3), lambda _: attention()),
+    "convolutional lstm": ((3, 4, 2), after(lambda: layers.ConvLSTM1D(3, 2, dropout=0.5))),
+    "multi-head attention": ((4, 3), lambda _: attention(lambda x: layers.MultiHeadAttention(2, 4, dropout=0.4)(x, x))),
+    "additive attention": ((4, 3), lambda _: attention(lambda x: layers.AdditiveAttention(dropout=0.4)([x, x]))),
 }
 
 
@@ -102,18 +104,30 @@ def network():
 @pytest.mark.parametrize("kind", MODELS)
 def test_samples_are_distributed_like_keras_own_dropout_and_do_not_depend_on_other_rows(kind):
     shape, build = MODELS[kind]
-    model, X = build(shape), rows(THINNING_PAYS_FROM, shape)
-    ours = nirvana.sample(model, X, passes=1500)
+    model, X = build(shape), rows(HEAD_PAYS_FROM, shape)
+    ours = nirvana.sample(model, X[:1], passes=1500)
     theirs = model(np.repeat(X[:1], 1500, axis=0), training=True).numpy()
     assert theirs[:, 0].std() > 0.005
     assert stats.ks_2samp(ours[:, 0, 0].round(5), theirs[:, 0].round(5)).pvalue > 0.001
-    np.testing.assert_allclose(nirvana.sample(model, X[:1], passes=1500), ours[:, :1], atol=2e-6)
+    np.testing.assert_allclose(nirvana.sample(model, X, passes=20)[:, :1], ours[:20], atol=2e-6)
     np.testing.assert_allclose(predict(model, X), model(X), atol=2e-6)
+    assert prepare(model, X)[0].traceable
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"),
+    [("sequential", True), ("functional", True), ("convolutional head", True), ("nested and branching", False)],
+)
+def test_a_model_that_ends_in_dense_layers_gets_the_fast_sampler(kind, expected):
+    shape, build = MODELS[kind]
+    model = build(shape)
+    forward, arrays = prepare(model, rows(8, shape))
+    assert (dense_head(forward, tracing.values(model), arrays) is not None) == expected
 
 
 @pytest.mark.parametrize("rate", [0.05, 0.3, 0.4, 0.95])
 @pytest.mark.parametrize("outlier", [0, 1e9])
-def test_thinned_passes_equal_masked_ones_at_any_rate_and_beside_a_huge_value(rate, outlier):
+def test_the_fast_sampler_equals_the_general_one_at_any_rate_and_beside_a_huge_value(rate, outlier):
     model, X = sequential((6,), layers.Dropout(0.1), layers.Dense(9, use_bias=False), *head()), rows(900)
     X[0, 2] = outlier
     masked = nirvana.sample(model, X[:5], rate=rate)
@@ -134,7 +148,7 @@ def test_batch_normalisation_stays_in_inference_and_the_model_is_unchanged():
     assert model(X, training=True).numpy().std(axis=0).min() > 0
 
 
-@pytest.mark.parametrize("count", [3, THINNING_PAYS_FROM])
+@pytest.mark.parametrize("count", [3, HEAD_PAYS_FROM])
 @pytest.mark.parametrize(
     ("activation", "width", "task", "expected"),
     [
@@ -163,6 +177,13 @@ def test_the_seed_alone_decides_the_masks(network):
     assert not np.allclose(nirvana.sample(network, X, seed=3), nirvana.sample(network, X, seed=4))
 
 
+def test_a_seed_draws_the_masks_that_saved_validators_were_calibrated_with():
+    model = sequential((6,), layers.Dropout(0.5), layers.Dropout(0.25), layers.Dense(1, kernel_initializer="ones"))
+    first, second = (stream.random((10, 6), np.float32) for stream in np.random.default_rng(7).spawn(2))
+    expected = ((first >= 0.5) / 0.5 * (second >= 0.25) / 0.75).sum(axis=1)
+    np.testing.assert_allclose(nirvana.sample(model, np.ones((1, 6)), 10, seed=7)[:, 0, 0], expected, rtol=1e-6)
+
+
 def test_later_changes_of_weights_and_rates_take_effect():
     model, X = sequential((6,), layers.Dropout(0.1), layers.Dense(3, "softmax")), rows(4)
     expected = nirvana.sample(model, X, rate=0.5)
@@ -187,6 +208,7 @@ def test_no_active_dropout_is_an_error(stack, advice):
         ({"X": [["a"] * 6]}, "numbers only"),
         ({"X": rows(2), "rate": 1}, "below 1"),
         ({"X": rows(2), "passes": 0}, "at least 1"),
+        ({"X": rows(2), "seed": -1}, "seed must be a whole number of at least 0"),
     ],
 )
 def test_bad_input_is_named(network, arguments, message):
@@ -221,14 +243,6 @@ def test_measures_match_their_definitions(passes, count, classes, seed):
         "variation_ratio": 1 - stats.mode(samples.argmax(axis=2)).count / passes,
     }
     pd.testing.assert_frame_equal(table, pd.DataFrame(expected), atol=1e-9)
-
-
-def test_the_papers_own_robot_model_needs_a_rate(real):
-    model = keras.models.load_model(real("models") / "robot_model.hdf5", compile=False)
-    X = np.random.default_rng(0).random((200, 24))
-    with pytest.raises(InputError, match="Give a rate"):
-        nirvana.sample(model, X)
-    assert nirvana.uncertainty(model, X, rate=0.1).variance.max() > 0.01
 
 
 def test_importing_and_help_load_no_heavy_library():

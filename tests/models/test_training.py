@@ -4,28 +4,71 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from keras import layers
 
+from nirvana.errors import InputError
 from nirvana.mc_dropout.sampling import predict
 from nirvana.models import training
-from nirvana.models.networks import RECIPES, build
+from nirvana.models.networks import RECIPES, build, copy_of
 from nirvana.models.pointnet import PointFeatures
+from nirvana.parallel import each
 
 X = np.random.default_rng(0).normal(size=(600, 5)).astype(np.float32)
 y = X[:, :3].argmax(axis=1)
 
 
-@pytest.mark.parametrize("optimizer", ["rmsprop", "adam"])
-def test_updates_are_those_of_keras_optimisers(optimizer):
-    recipe = replace(RECIPES["table"], widths=(8,), rate=0, optimizer=optimizer, batch=len(y))
-    ours, theirs = (build(recipe, (5,), 3, seed=0) for _ in range(2))
-    training.Trainer(ours, recipe, seed=0).fit((X, y), epochs=5)
-    theirs.compile(
-        keras.optimizers.get({"class_name": optimizer, "config": {"learning_rate": 0.01}}),
-        "sparse_categorical_crossentropy",
-    )
-    theirs.fit(X, y, batch_size=len(y), epochs=5, verbose=0)
+def assert_same_weights(ours, theirs):
     for mine, expected in zip(ours.get_weights(), theirs.get_weights(), strict=True):
         np.testing.assert_allclose(mine, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("optimizer", ["RMSprop", "adam", "sgd", "Nadam", "AdamW"])
+def test_updates_are_those_of_keras_optimisers(optimizer):
+    recipe = replace(RECIPES["table"], widths=(8,), rate=0, optimizer=optimizer, batch=len(y))
+    earlier, ours, theirs = (build(recipe, (5,), 3, seed=0) for _ in range(3))
+    training.Trainer(earlier, replace(recipe, learning_rate=0.5), seed=0).fit((X, y), epochs=1)  # it shares the trace
+    training.Trainer(ours, recipe, seed=0).fit((X, y), epochs=5)
+    theirs.compile(optimizer, "sparse_categorical_crossentropy")
+    theirs.optimizer.learning_rate = recipe.learning_rate
+    theirs.fit(X, y, batch_size=len(y), epochs=5, verbose=0)
+    assert_same_weights(ours, theirs)
+
+
+class NumPyInside(keras.Layer):
+    def call(self, x):
+        return x if np.isfinite(x.numpy()).all() else 0 * x
+
+    def compute_output_shape(self, shape):
+        return shape
+
+
+@pytest.mark.parametrize(("activation", "extra"), [(None, NumPyInside), ("sigmoid", layers.Identity)])
+def test_a_users_classifier_is_trained_as_model_fit_trains_it(activation, extra):
+    numbers, codes = keras.Input((5,), name="numbers"), keras.Input((), dtype="int32", name="codes")
+    hidden = layers.Dense(4, use_bias=False, kernel_regularizer="l2", kernel_constraint="non_neg")(extra()(numbers))
+    both = layers.Concatenate()([layers.BatchNormalization()(hidden), layers.Embedding(3, 2)(codes)])
+    ours = keras.Model([numbers, codes], layers.Dense(1, activation)(both))
+    theirs, inputs, labels = copy_of(ours), {"codes": y, "numbers": X}, (X[:, 4] > 0).astype(int)
+    recipe = replace(RECIPES["table"], optimizer="sgd", learning_rate=0.1, batch=len(y))
+    training.Trainer(ours, recipe, 0, class_weights=[1, 3], task="classification").fit((inputs, labels), epochs=3)
+    loss = keras.losses.BinaryCrossentropy(from_logits=activation is None)
+    theirs.compile(keras.optimizers.SGD(0.1), loss, run_eagerly=True)
+    theirs.fit([X, y], labels, batch_size=len(y), epochs=3, class_weight={0: 1, 1: 3}, verbose=0)
+    assert_same_weights(ours, theirs)
+
+
+def test_networks_that_train_at_once_do_not_disturb_each_other():
+    def weights(seed):
+        recipe = replace(RECIPES["table"], widths=(8,), dropout_in_training=True)
+        return training.fit(recipe, (X, y), (X, y), 3, epochs=20, seed=seed).get_weights()[0]
+
+    np.testing.assert_array_equal(list(each(weights, range(4))), [weights(seed) for seed in range(4)])
+
+
+def test_training_that_diverges_says_so():
+    recipe = replace(RECIPES["table"], optimizer="sgd", learning_rate=1e6)
+    with pytest.raises(InputError, match="diverged at a learning rate"):
+        training.fit(recipe, (X, X[:, 0]), (X, X[:, 0]), 0, epochs=3, seed=0)
 
 
 def test_dropout_acts_in_training_only_if_the_recipe_says_so():
@@ -52,7 +95,7 @@ def test_a_regression_answers_in_the_targets_units():
 
 def test_the_pooling_layer_has_the_values_and_gradients_of_plain_keras_layers():
     rng = np.random.default_rng(0)
-    stack = [keras.layers.Dense(8, "relu"), keras.layers.Dense(16, "relu"), keras.layers.GlobalMaxPooling1D()]
+    stack = [layers.Dense(8, "relu"), layers.Dense(16, "relu"), layers.GlobalMaxPooling1D()]
     plain, ours = (keras.Sequential([keras.Input((40, 3)), *each]) for each in (stack, [PointFeatures((8, 16))]))
     weights = [rng.normal(size=weight.shape) for weight in plain.weights]
     points, results = tf.constant(rng.normal(size=(5, 40, 3)), tf.float32), []
