@@ -1,6 +1,13 @@
 """Settings that TensorFlow and Keras read from the environment once, when they are imported."""
 
 import os
+import re
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+STARTUP_MESSAGE = re.compile(rb"WARNING: All log messages before absl|I\d{4} [\d:.]+ +\d+ \w+\.cc:\d+\]")
 
 
 def choose_quiet_tensorflow() -> None:
@@ -10,6 +17,25 @@ def choose_quiet_tensorflow() -> None:
     """
     os.environ.setdefault("KERAS_BACKEND", "tensorflow")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # or it reports the absence of a GPU as an error
+
+
+@contextmanager
+def without_startup_messages() -> Iterator[None]:
+    """Hold back what is written to standard error, and pass on all of it but TensorFlow's notices.
+
+    While it loads, TensorFlow's C++ code writes some notices before it has read TF_CPP_MIN_LOG_LEVEL.
+    """
+    if "tensorflow" in sys.modules or sys.stderr is None:
+        yield
+        return
+    with tempfile.TemporaryFile() as held, os.fdopen(os.dup(2), "wb") as standard_error:
+        os.dup2(held.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(standard_error.fileno(), 2)
+            held.seek(0)
+            standard_error.writelines(line for line in held if not STARTUP_MESSAGE.match(line))
 
 
 def make_repeatable() -> None:

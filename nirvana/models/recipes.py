@@ -139,7 +139,8 @@ def recipe_for(default: str, network: Mapping[str, Any] | Builder | str | None =
         if "widths" in changes:
             raise InputError("Give a network either widths or a function that builds it, not both.")
         changes |= {"build": _builder(changes["build"]), "widths": (), "per_point": (), "rate": None}
-    recipe = replace(RECIPES[default], **changes)
-    if "widths" in changes and not recipe.widths:
-        raise InputError("widths is empty. A network needs a hidden layer for its dropout to act on.")
-    return replace(recipe, dropout_after_last=True) if "widths" in changes else recipe
+    elif "widths" in changes:
+        if changes["widths"] in ([], ()):
+            raise InputError("widths is empty. A network needs a hidden layer for its dropout to act on.")
+        changes["dropout_after_last"] = True
+    return replace(RECIPES[default], **changes)

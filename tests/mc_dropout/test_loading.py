@@ -41,7 +41,9 @@ def branching():
 
 def with_random_weights(model):
     rng = np.random.default_rng(0)
-    model.set_weights([np.abs(rng.normal(size=weight.shape)) if weight.ndim == 1 else weight for weight in model.get_weights()])
+    model.set_weights(
+        [np.abs(rng.normal(size=weight.shape)) if weight.ndim == 1 else weight for weight in model.get_weights()]
+    )
     return model
 
 
@@ -113,7 +115,12 @@ def test_other_things_than_a_model_are_named(tmp_path):
     (tmp_path / "saved_model.pb").touch()
     (tmp_path / "notes.h5").write_text("not a model")
     keras.Sequential([keras.Input((3,)), layers.Dense(1)]).save_weights(tmp_path / "only.weights.h5")
-    messages = {".": "SavedModel", "notes.h5": "neither", "only.weights.h5": "weights without", "absent": "no model file"}
+    messages = {
+        ".": "SavedModel",
+        "notes.h5": "neither",
+        "only.weights.h5": "weights without",
+        "absent": "no model file",
+    }
     for name, message in messages.items():
         with pytest.raises(InputError, match=message):
             open_model(tmp_path / name)

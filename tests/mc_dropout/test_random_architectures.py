@@ -93,7 +93,7 @@ class Architect:
 
 
 @pytest.mark.filterwarnings("ignore:The structure of `inputs`")
-@pytest.mark.parametrize("seed", range(int(__import__("os").environ.get("N", 10))))
+@pytest.mark.parametrize("seed", range(10))
 def test_a_random_model_is_read_and_sampled_as_keras_does(seed):
     keras.utils.set_random_seed(seed)
     architect = Architect(seed)
