@@ -1,102 +1,117 @@
-"""`nirvana check`: a file's rows, each with its verdict, streamed as CSV."""
+"""`nirvana check`: a file's rows, each with its verdict, as CSV."""
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, BinaryIO, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from nirvana.data.images import images
-from nirvana.data.lidar import objects
-from nirvana.data.tables.columns import find_column
-from nirvana.data.tables.files import read_chunks
-from nirvana.data.tables.labelled import match_labels
-from nirvana.errors import InputError
+from nirvana.cli.new_rows import ADDED_COLUMNS, CLASH_PREFIX, Batch, in_judging_order, inputs_of, read_batches
+from nirvana.publish.terminal import say
 from nirvana.publish.text import csv_header, csv_lines
 from nirvana.scores import is_wrong
+from nirvana.validator.inputs import Inputs
+from nirvana.validator.reasons import LIKELY_WRONG, POSSIBLY_WRONG, REPAYING
 from nirvana.validator.validator import Validator
 
-Chunk = tuple[pd.DataFrame, np.ndarray, np.ndarray]  # what to print, the model's inputs, and each row's problems
+
+class Findings(NamedTuple):
+    flagged: float  # the share of rows
+    drift: str
 
 
-def _chunks(validator: Validator, path: Path) -> Iterator[Chunk]:
-    inputs = validator.inputs_
-    if inputs is None:
-        raise InputError(
-            "This validator was made in Python and holds no preprocessing. Use nirvana.load(...).check(X)."
-        )
-    if inputs.kind == "images":
-        found = images.list_images(path)
-        for start in range(0, len(found), 512):
-            part = found[start : start + 512]
-            yield part.assign(file=[file.relative_to(path).as_posix() for file in part.file]), *inputs(part.file)
-    elif inputs.kind == "points":
-        found = objects.read_objects(path)
-        yield found[["scene", "frame", "track", "label"]], *inputs(found)
-    elif inputs.schema:
-        for text in read_chunks(path, inputs.schema.columns):
-            yield text, *inputs.from_text(text, str(path))
+class _Lines:
+    """Lines of CSV that wait in a temporary file, so that a mistake late in the input leaves no partial output."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.file = file
+        self.header = ""
+        self.lengths: list[np.ndarray] = []
+
+    def add(self, table: pd.DataFrame) -> None:
+        lines = csv_lines(table).cast(pa.large_binary()).to_pylist()
+        self.header = csv_header(table)
+        self.file.writelines(lines)
+        self.lengths.append(np.fromiter(map(len, lines), int))
+
+    def read(self, order: np.ndarray) -> Iterator[bytes]:
+        lengths = np.concatenate(self.lengths)
+        for start, length in zip((np.cumsum(lengths) - lengths)[order], lengths[order], strict=True):
+            self.file.seek(start)
+            yield self.file.read(length)
 
 
-def _mistakes(validator: Validator, shown: pd.DataFrame, verdicts: pd.DataFrame) -> np.ndarray:
-    """Of the rows that have a known label: how many there are, how many are wrong, and how many of those unflagged."""
-    inputs = validator.inputs_
-    assert inputs
-    spare = set(shown) - set(inputs.schema.locate(list(shown), "") if inputs.schema else [])
-    try:
-        truth = match_labels(
-            shown[find_column(inputs.label or "label", sorted(spare), "")].astype("str"), inputs.classes
-        )
-    except InputError:  # the label is optional
-        return np.zeros(3, int)
-    known = truth >= 0 if inputs.classes else np.isfinite(truth)
-    prediction = (
-        pd.Index(inputs.classes).get_indexer(verdicts.prediction) if inputs.classes else verdicts.prediction.to_numpy()
+def _printable(verdicts: pd.DataFrame, inputs: Inputs) -> pd.DataFrame:
+    """Numbers whose size depends on the data keep all of float32's digits, so that 3e-7 is not rounded to 0."""
+    if inputs.classes:
+        spelling = dict(zip(inputs.labels.classes, inputs.classes, strict=True))
+        prediction = verdicts.prediction.map(spelling).astype(object).fillna(verdicts.prediction).astype("str")
+    else:
+        prediction = verdicts.prediction.astype(float if inputs.predictions else np.float32)
+    return verdicts.assign(
+        prediction=prediction,
+        p_wrong=verdicts.p_wrong.round(6),
+        flagged=np.where(verdicts.flagged, "True", "False"),
+        entropy=verdicts.entropy.round(6),
+        variance=verdicts.variance.round(6) if inputs.classes else verdicts.variance.astype(np.float32),
     )
-    wrong = known & is_wrong(prediction, truth, validator.tolerance_)
-    return np.array([known.sum(), wrong.sum(), (wrong & ~verdicts.flagged.to_numpy()).sum()])
 
 
-def check_file(validator: Validator, path: Path, out: BinaryIO, sort: bool, say: Callable[[str], None]) -> float:
-    """Write the CSV to `out` and the findings to `say`, and return the share of rows flagged.
+def _urgency(verdicts: pd.DataFrame) -> np.ndarray:
+    """Unreadable, stuck and far rows come first, then the other flagged rows, each by their probability of error."""
+    is_unusual = verdicts.flagged & ~verdicts.reason.str.startswith((LIKELY_WRONG, POSSIBLY_WRONG, REPAYING))
+    return (verdicts.p_wrong + verdicts.flagged + is_unusual).to_numpy()
 
-    Lines wait in a temporary file, so that a mistake late in the input leaves no partial output.
-    """
-    for_drift: list[np.ndarray] = []
-    urgency, lengths, mistakes, flagged = [], [], np.zeros(3, int), 0
-    with tempfile.TemporaryFile() as spool:
-        for shown, X, problems in _chunks(validator, path):
-            verdicts, columns = validator.judge(X, problems)
-            mistakes += _mistakes(validator, shown, verdicts)
-            flagged += int(verdicts.flagged.sum())
-            for_drift.append(columns if not for_drift else columns[::10])
-            urgency.append(verdicts.p_wrong.to_numpy() + verdicts.flagged + ~verdicts.reason.isin(["", "likely wrong"]))
-            shown = shown.reset_index(drop=True).rename(columns={name: f"input {name}" for name in verdicts})
-            table = pd.concat(
-                [shown, verdicts.round(6).assign(flagged=np.where(verdicts.flagged, "True", "False"))], axis=1
-            )
-            lines = [line + b"\n" for line in csv_lines(table).cast(pa.large_binary()).to_pylist()]
-            spool.writelines(lines)
-            lengths.append(np.array([len(line) for line in lines]))
-        ends = np.cumsum([0, *np.concatenate(lengths)])
-        out.write(csv_header(table).encode() + b"\n")
-        for row in np.argsort(-np.concatenate(urgency), kind="stable") if sort else range(len(ends) - 1):
-            spool.seek(ends[row])
-            out.write(spool.read(ends[row + 1] - ends[row]))
+
+def _tally(validator: Validator, labels: np.ndarray, prediction: np.ndarray, flagged: np.ndarray) -> dict[str, int]:
+    truth = validator.training_.labels.encode(labels)
+    labelled = validator.training_.labels.is_given(truth)
+    wrong = labelled & is_wrong(prediction, truth, validator.tolerance_)
+    counted = {"flagged": flagged, "labelled": labelled, "wrong": wrong, "missed": wrong & ~flagged}
+    return {"rows": len(labels)} | {name: int(rows.sum()) for name, rows in counted.items()}
+
+
+def _keeping_text(batches: Iterator[Batch], lines: _Lines) -> Iterator[Batch]:
+    for batch in batches:
+        lines.add(batch.text.rename(columns={name: CLASH_PREFIX + name for name in ADDED_COLUMNS}))
+        yield batch
+
+
+def check_file(validator: Validator, path: Path, out: BinaryIO, sort: bool) -> Findings:
+    """Write the CSV to `out`, and print what was found. One monitor sees all batches, as it would a live log."""
+    inputs, monitor = inputs_of(validator), validator.monitor()
+    counts: Counter[str] = Counter()
+    indices, urgencies = [], []
+    with tempfile.TemporaryFile() as text_file, tempfile.TemporaryFile() as verdict_file:
+        text, judged = _Lines(text_file), _Lines(verdict_file)
+        for numbers, rows, labels in in_judging_order(inputs, _keeping_text(read_batches(inputs, path), text), path):
+            observed = validator.observe(rows)
+            verdicts = pd.DataFrame(monitor.judge(observed))
+            counts.update(_tally(validator, labels, observed.output.prediction, verdicts.flagged.to_numpy()))
+            judged.add(_printable(verdicts, inputs))
+            indices.append(numbers)
+            urgencies.append(_urgency(verdicts))
+
+        when_judged = np.argsort(np.concatenate(indices))
+        order = np.arange(len(when_judged))
+        if sort:
+            order = np.argsort(-np.concatenate(urgencies)[when_judged], kind="stable")
+        out.write(f"{text.header},{judged.header}\n".encode())
+        lines = zip(text.read(order), judged.read(when_judged[order]), strict=True)
+        out.writelines(b"%b,%b\n" % pair for pair in lines)
         out.flush()
 
-    rows = len(ends) - 1
-    say(f"Flagged {flagged:,} of {rows:,} rows ({flagged / rows:.1%}).")
-    if mistakes[0]:
+    findings = Findings(counts["flagged"] / counts["rows"], monitor.drift())
+    say(f"Flagged {counts['flagged']:,} of {counts['rows']:,} rows ({findings.flagged:.1%}).")
+    if counts["labelled"]:
         say(
-            f"Of {mistakes[0]:,} labelled rows the model gets {mistakes[1]:,} wrong, and {mistakes[2]:,} of those are "
-            "not flagged."
+            f"Of {counts['labelled']:,} labelled rows the model gets {counts['wrong']:,} wrong, and "
+            f"{counts['missed']:,} of those are not flagged."
         )
-    if len(for_drift) > 1:  # every chunk weighs by its rows
-        for_drift[0] = for_drift[0][::10]
-    if warning := validator.describe_drift(np.concatenate(for_drift)):
-        say(warning)
-    return flagged / rows
+    if findings.drift:
+        say(findings.drift)
+    return findings

@@ -1,44 +1,89 @@
-"""Whether new rows, one by one or as a whole, are unlike those that the validator was calibrated on."""
+"""Whether new rows as a whole are unlike the labelled rows that the validator knows."""
+
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy.stats import ks_2samp
 
-MOST_ROWS = 5000
+MOST_ROWS = 5_000
 FEWEST_ROWS = 20
 SMALLEST_SHIFT = 0.1  # in Kolmogorov-Smirnov distance
+FALSE_ALARMS = 0.001
+MOST_STRETCHES = 20
 
 
-def thinned_out(rows: np.ndarray) -> np.ndarray:
+def _thinned(rows: np.ndarray) -> np.ndarray:
     return rows[np.sort(np.random.default_rng(0).permutation(len(rows))[:MOST_ROWS])]
 
 
-def _shift(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    result = ks_2samp(a, b, axis=0, method="asymp")
-    return result.statistic, result.pvalue
+class Sample:
+    """A random sample of bounded size from rows that come in any number of batches."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._batches: list[np.ndarray] = []
+        self._held = 0
+        self._share = 1.0
+        self._rng = np.random.default_rng(0)
+
+    def add(self, rows: np.ndarray) -> None:
+        self.count += len(rows)
+        if len(kept := rows[self._rng.random(len(rows)) < self._share]):
+            self._batches.append(kept)
+            self._held += len(kept)
+        while self._held > 2 * MOST_ROWS:
+            self._batches = [self.rows()[self._rng.random(self._held) < 0.5]]
+            self._held, self._share = len(self._batches[0]), self._share / 2
+
+    def rows(self) -> np.ndarray:
+        return np.concatenate(self._batches)
 
 
+def compared_columns(features: np.ndarray, distance: np.ndarray) -> np.ndarray:
+    """The rows' features, and last their distance to the rows that were labelled before them."""
+    return np.column_stack([features, distance]).astype(np.float32)
+
+
+def _shifts(rows: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's Kolmogorov-Smirnov distance and its p-value. Being nearer than usual is no drift."""
+    features = ks_2samp(rows[:, :-1], known[:, :-1], axis=0, method="asymp")
+    distance = ks_2samp(rows[:, -1], known[:, -1], alternative="less", method="asymp")
+    return np.append(features.statistic, distance.statistic), np.append(features.pvalue, distance.pvalue)
+
+
+@dataclass(frozen=True)
 class Reference:
-    """From the calibration rows' places and their distances to the training rows. `stretches` orders dependent rows."""
+    """The `compared_columns` of labelled rows."""
 
-    def __init__(self, Z: np.ndarray, distance: np.ndarray, stretches: np.ndarray | None) -> None:
-        self.far = max(2 * float(np.quantile(distance, 0.99)), 3)
-        self.usual = float(np.median(distance))
-        self.rows = thinned_out(
-            self.columns(Z, distance)[slice(None) if stretches is None else np.argsort(stretches, kind="stable")]
-        )
-        self.allowed = np.full(self.rows.shape[1], SMALLEST_SHIFT)
-        if stretches is not None and len(self.rows) >= FEWEST_ROWS:  # dependent rows differ that much without any drift
-            for stretch in np.array_split(self.rows, 5):
-                self.allowed = np.maximum(self.allowed, _shift(stretch, self.rows)[0])
+    rows: np.ndarray  # in order of time or of group
+    count: int  # of the rows that these were drawn from
+    are_dependent: bool
 
-    def columns(self, Z: np.ndarray, distance: np.ndarray) -> np.ndarray:
-        """What is compared. Being nearer to the training rows than usual is no drift."""
-        return np.column_stack([Z, np.maximum(distance, self.usual)]).astype(np.float32)
+    @classmethod
+    def fit(cls, features: np.ndarray, distance: np.ndarray, are_dependent: bool) -> Self:
+        return cls(_thinned(compared_columns(features, distance)), len(features), are_dependent)
 
-    def drifted(self, columns: np.ndarray) -> list[int]:
-        """The places of the columns whose distribution has moved, the most moved first."""
-        if len(columns) < FEWEST_ROWS:
-            return []
-        shift, p_value = _shift(thinned_out(columns), self.rows)
-        moved = (shift > self.allowed) & (p_value < 0.001 / len(shift))
-        return [int(column) for column in np.argsort(-shift) if moved[column]]
+    def extended(self, features: np.ndarray, distance: np.ndarray) -> Self:
+        """With newly labelled rows, which push out the oldest."""
+        new = compared_columns(features, distance)[-max(self.count, MOST_ROWS) :]
+        new = new[np.random.default_rng(0).random(len(new)) < MOST_ROWS / self.count]
+        rows = np.concatenate([self.rows, new])[-MOST_ROWS:]
+        return replace(self, rows=rows, count=max(self.count, len(rows)))
+
+    def _usual_shifts(self, count: int) -> np.ndarray:
+        """How far a stretch of this many rows differs from the whole without any drift."""
+        shifts = [np.full(self.rows.shape[1], SMALLEST_SHIFT)]
+        if self.are_dependent and len(self.rows) >= FEWEST_ROWS:
+            stretches = int(np.clip(self.count / count, 5, MOST_STRETCHES))
+            shifts += [_shifts(stretch, self.rows)[0] for stretch in np.array_split(self.rows, stretches)]
+        return np.max(shifts, axis=0)
+
+    def shifts(self, sample: Sample) -> np.ndarray:
+        """For each column, by how much more than usual its distribution has moved. 0 where it has not clearly."""
+        if sample.count >= FEWEST_ROWS:
+            shifts, p_values = _shifts(_thinned(sample.rows()), self.rows)
+            is_clear = (shifts > SMALLEST_SHIFT) & (p_values < FALSE_ALARMS / len(shifts))
+            if is_clear.any():
+                return is_clear * np.maximum(shifts - self._usual_shifts(sample.count), 0)
+        return np.zeros(self.rows.shape[1])

@@ -1,102 +1,154 @@
-"""The preprocessing that a validator carries, from a user's raw rows to its model's inputs."""
+"""The preprocessing that a validator from `nirvana fit` carries, from a user's raw rows to its model's inputs."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from PIL import Image
 
-from nirvana.data.images import images
-from nirvana.data.lidar import objects
-from nirvana.data.scaling import Scaling, encode
-from nirvana.data.tables.columns import Schema
+from nirvana.data.scaling import Scaling
+from nirvana.data.tables.columns import find_column
+from nirvana.data.tables.labels import typed_classes
+from nirvana.data.tables.numbers import to_numbers
+from nirvana.data.tables.schema import Schema
 from nirvana.errors import InputError
+from nirvana.validator.labels import Labels
+
+
+class Preprocessed(NamedTuple):
+    """Rows as the model takes them. A validator's methods accept this in place of raw rows."""
+
+    X: np.ndarray
+    problems: np.ndarray  # what is wrong with each row, or ""
+    predictions: np.ndarray | None = None  # another system's, if they came in a column
+
+    @classmethod
+    def sound(cls, X: np.ndarray, predictions: np.ndarray | None = None) -> "Preprocessed":
+        """Rows without any problem."""
+        return cls(X, np.full(len(X), "", object), predictions)
+
+    def take(self, rows: np.ndarray) -> "Preprocessed":
+        predictions = None if self.predictions is None else self.predictions[rows]
+        return Preprocessed(np.asarray(self.X[rows]), self.problems[rows], predictions)
 
 
 def image_inputs(files: list[Path], shape: tuple[int, ...] | None) -> np.ndarray:
     """Backbone features, or pixels from 0 to 255 for a model that takes images of `shape`. NaN where unreadable."""
+    from nirvana.data.images import images
+
     if shape is None:
         return images.embed(files)
-    pixels = np.full((len(files), *shape), np.nan, np.float32)
+    pixels = np.empty((len(files), *shape), np.float32)
     for row, file in enumerate(files):
-        try:
-            image = Image.fromarray(np.round(255 * images.pixels(file.read_bytes())).astype(np.uint8))
-        except images.UNREADABLE:
-            continue
-        pixels[row] = np.asarray(
-            image.convert("L" if shape[2] == 1 else "RGB").resize((shape[1], shape[0]), Image.Resampling.BILINEAR)
-        ).reshape(shape)
+        pixels[row] = images.read_image(file, shape)
     return pixels
 
 
 @dataclass(frozen=True)
 class Inputs:
     kind: str  # "table", "images" or "points"
-    classes: list[str]
+    classes: list[str]  # as the files spell them
     shape: tuple[int, ...]  # of one row, as the model takes it
     label: str | None = None
     schema: Schema | None = None
     scaling: Scaling | None = None
+    predictions: str | None = None  # the column that holds another system's predictions
+    whole_numbers: bool = False  # the model takes integers, such as identifiers, which float32 would round
 
     @property
     def names(self) -> list[str]:
-        """The column behind each of the model's inputs."""
-        fields = self.schema.fields if self.schema else ()
-        return [field.name for field in fields for _ in field.categories or [None]]
+        """The column behind each of the model's inputs, if it takes a plain table."""
+        return list(self.schema.input_names) if self.schema and len(self.shape) == 1 else []
+
+    @property
+    def labels(self) -> Labels:
+        """The classes as Python speaks of them: the label "1" in a file is the number 1."""
+        return Labels(typed_classes(self.classes).tolist() if self.classes else [])
 
     def scaled(self, X: np.ndarray) -> np.ndarray:
+        if self.whole_numbers and self.scaling is not None:
+            return np.where(np.isnan(X), self.scaling.fill.round(), X).reshape(-1, *self.shape)
         X = np.nan_to_num(X) if self.scaling is None else self.scaling(X.reshape(-1, len(self.scaling.fill)))
         return X.reshape(-1, *self.shape)
 
-    def from_text(self, text: pd.DataFrame, source: str) -> tuple[np.ndarray, np.ndarray]:
-        """The model's inputs, and for each row what is wrong with it, or ""."""
+    def read_text(self, text: pd.DataFrame, source: str) -> Preprocessed:
+        """From a chunk of a table's file."""
         assert self.schema
-        features, problems = self.schema.parse(text, source)
-        return self.scaled(encode(features)[0]), problems.to_numpy(object)
+        X, problems = self.schema.read_text(text, source)
+        return Preprocessed(self.scaled(X), problems, self.predictions_in(text, source))
 
-    def __call__(self, raw: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The same from a DataFrame or array of a table's columns, a list of image files, or `read_objects`' rows."""
+    def predictions_in(self, table: pd.DataFrame, source: str) -> np.ndarray | None:
+        """The column of another system's predictions."""
+        if self.predictions is None:
+            return None
+        names = [str(name) for name in table.columns]
+        cells = table.iloc[:, names.index(find_column(self.predictions, names, source))]
+        if cells.dtype.kind in "biuf":
+            return cells.to_numpy()
+        return self.typed_predictions(cells.astype("str").fillna(""))
+
+    def typed_predictions(self, text: pd.Series) -> np.ndarray:
+        """A regression's values, the probabilities of the second of two classes, or else class names."""
+        if len(self.classes) > 2:
+            return text.to_numpy(object)
+        numbers = to_numbers(text, f'The column "{self.predictions}"')
+        readable = numbers[np.isfinite(numbers)]
+        are_probabilities = len(readable) > np.isinf(numbers).sum() and ((readable >= 0) & (readable <= 1)).all()
+        if self.classes and not are_probabilities:
+            return text.to_numpy(object)
+        return np.where(np.isinf(numbers), np.nan, numbers)
+
+    def read_row(self, row: Any) -> Preprocessed:
+        if self.schema is None or not isinstance(row, Mapping | pd.Series):
+            return self.read(pd.DataFrame([row]) if self.kind == "points" else [row])
+        x, problem = self.schema.read_row(row)
+        given = self._any_predictions(pd.DataFrame([row])) if self.predictions else None
+        return Preprocessed(self.scaled(x[None]), np.array([problem], object), given)
+
+    def _any_predictions(self, table: pd.DataFrame) -> np.ndarray | None:
+        """In Python they may come as an argument instead."""
+        return self.predictions_in(table, "X") if self.predictions in table.columns else None
+
+    def read(self, raw: Any) -> Preprocessed:
+        """From a DataFrame or array of a table's columns, a list of image files, or the rows of `read_objects`."""
+        if not len(raw):
+            raise InputError("X has no rows.")
         if self.kind == "images":
-            X = image_inputs([Path(file) for file in raw], self.shape if len(self.shape) == 3 else None)
-            return self.scaled(X), np.where(np.isnan(X).reshape(len(X), -1).any(axis=1), "unreadable image", "").astype(
-                object
-            )
+            return self._read_images(raw)
         if self.kind == "points":
-            clouds, kept = objects.clouds(raw.reset_index(drop=True))
-            X, problems = (
-                np.zeros((len(raw), *clouds.shape[1:]), np.float32),
-                np.full(len(raw), f"fewer than {objects.FEWEST_POINTS} points", object),
-            )
-            X[kept.index], problems[kept.index] = clouds, ""
-            return self.scaled(X), problems
+            return self._read_objects(raw)
         assert self.schema
+        columns = self.schema.columns
         if not isinstance(raw, pd.DataFrame):
-            if np.ndim(raw) != 2 or np.shape(raw)[1] != len(self.schema.columns):
-                raise InputError(
-                    f"Give a DataFrame, or rows of these columns in this order: {', '.join(self.schema.columns)}."
-                )
-            raw = pd.DataFrame(raw, columns=self.schema.columns)
-        raw = raw.set_axis([str(name).strip() for name in raw.columns], axis=1)
-        raw = raw[self.schema.locate(list(raw.columns), "The table")]
-        numbers = raw.to_numpy()
-        if (
-            numbers.dtype.kind in "fi"
-            and all(field.kind == "number" for field in self.schema.fields)
-            and (np.abs(numbers) < 1e38).all()
-        ):
-            return self.scaled(numbers.astype(float)), np.full(len(raw), "", object)  # nothing to parse
-        return self.from_text(raw.astype("str").fillna(""), "The table")
+            if np.ndim(raw) != 2 or np.shape(raw)[1] != len(columns):
+                raise InputError(f"Give a DataFrame, or rows of these columns in this order: {', '.join(columns)}.")
+            raw = pd.DataFrame(raw, columns=columns)
+        X, problems = self.schema.read_frame(raw)
+        return Preprocessed(self.scaled(X), problems, self._any_predictions(raw))
+
+    def _read_images(self, files: Any) -> Preprocessed:
+        X = image_inputs([Path(file) for file in files], self.shape if len(self.shape) == 3 else None)
+        unreadable = np.isnan(X).reshape(len(X), -1).any(axis=1)
+        return Preprocessed(self.scaled(X), np.where(unreadable, "unreadable image", "").astype(object))
+
+    def _read_objects(self, found: pd.DataFrame) -> Preprocessed:
+        from nirvana.data.lidar import objects
+
+        clouds, kept = objects.clouds(found.reset_index(drop=True))
+        X = np.zeros((len(found), *clouds.shape[1:]), np.float32)
+        problems = np.full(len(found), f"fewer than {objects.FEWEST_POINTS} points", object)
+        X[kept.index] = clouds
+        problems[kept.index] = ""
+        return Preprocessed(self.scaled(X), problems)
 
     def to_dict(self) -> dict[str, Any]:
         scaling = self.scaling and {name: values.tolist() for name, values in vars(self.scaling).items()}
         return vars(self) | {"schema": self.schema and self.schema.to_dict(), "scaling": scaling}
 
     @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> "Inputs":
-        scaling = stored["scaling"] and Scaling(
-            **{name: np.array(values) for name, values in stored["scaling"].items()}
-        )
+    def from_dict(cls, stored: dict[str, Any]) -> Self:
+        scaling = stored["scaling"] and Scaling(**{name: np.array(part) for name, part in stored["scaling"].items()})
         schema = stored["schema"] and Schema.from_dict(stored["schema"])
-        return cls(stored["kind"], stored["classes"], tuple(stored["shape"]), stored["label"], schema, scaling)
+        return cls(**stored | {"shape": tuple(stored["shape"]), "schema": schema, "scaling": scaling})

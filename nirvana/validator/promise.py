@@ -1,129 +1,153 @@
-"""The threshold of suspicion that lets at most a stated share of errors go unflagged, and what can be said for it."""
+"""What a validator can say about the errors that it will leave unflagged, in numbers and in words."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
-from scipy.special import rel_entr
-from scipy.stats import binom
+
+from nirvana.validator.grounds import Grounds
+from nirvana.validator.labels import Labels
+from nirvana.validator.rules import Record, Rule, calibrated_rule
+from nirvana.validator.targets import Target
+from nirvana.validator.thresholds import errors_needed
 
 STEPS_IN_TIME = 5
+NEARLY_ALL = 0.9
 
 
 @dataclass(frozen=True)
 class Promise:
     """`str` of it is the promise in words."""
 
-    kind: str  # "guarantee", "estimate" (time series) or "none"
-    threshold: float
+    kind: str  # "guarantee", "estimate", "long run" (once labels arrive) or "none"
+    threshold: float  # of suspicion
     miss_rate: float  # the bound or estimate that the data supports
     confidence: float
-    flagged: float  # the price: the share of calibration rows at or above the threshold
+    flagged: float  # the price: the share of the calibration rows, or of recent rows, that is flagged
     sentence: str
+    by_class: dict[Any, float] = field(default_factory=dict)  # `miss_rate` for each class that was given its own
 
     def __str__(self) -> str:
-        return f"{self.sentence} The price: {self.flagged:.1%} of such rows are flagged."
+        price = f"The price: {self.flagged:.1%} of such rows are flagged."
+        if self.flagged > NEARLY_ALL:
+            price += " That is nearly all, so the flags say little about which predictions are wrong."
+        return f"{self.sentence} {price}"
 
 
-def errors_needed(miss_rate: float, confidence: float) -> int:
-    """The fewest errors, or groups with errors, that can support a promise.
-
-    >>> errors_needed(0.1, 0.9)
-    22
-    """
-    return math.ceil(math.log(1 - confidence) / math.log(1 - miss_rate))
+Statement = tuple[str, float, str]  # its kind, the miss rate that it supports, and its words
 
 
-def _threshold(suspicion: np.ndarray, groups: np.ndarray, miss_rate: float, confidence: float) -> float:
-    """The highest threshold at which the errors with these suspicions refute a true miss rate above `miss_rate`.
-
-    Lone errors take the exact binomial test. In groups, each group's share missed is one observation in [0, 1], and
-    takes the Hoeffding-Bentkus bound. If no threshold passes, the one that misses none of these errors.
-    """
-    order = np.argsort(suspicion)
-    _, codes, sizes = np.unique(groups[order], return_inverse=True, return_counts=True)
-    n = len(sizes)
-    missed = np.round(np.cumsum(1 / sizes[codes]) - 1 / sizes[codes], 9)  # with each error's suspicion as the threshold
-    p_value = binom.cdf(np.ceil(missed), n, miss_rate)
-    if n < len(suspicion):
-        seen = np.minimum(missed / n, miss_rate)
-        p_value = np.minimum(
-            np.e * p_value, np.exp(-n * (rel_entr(seen, miss_rate) + rel_entr(1 - seen, 1 - miss_rate)))
-        )
-    # The margin keeps a copy of that very error flagged, whatever the rounding of its batch.
-    return float(suspicion[order][max(np.sum(p_value <= 1 - confidence) - 1, 0)]) - 1e-4
+def _errors_named(target: Target, labels: Labels) -> str:
+    return "errors" if target.true_class is None else f'errors on true "{labels.names[target.true_class]}" rows'
 
 
-def _forward_misses(suspicion: np.ndarray, wrong: np.ndarray, miss_rate: float, confidence: float) -> list[np.ndarray]:
-    """For each later stretch of time with errors: which of them a threshold set on all earlier rows misses."""
-    misses = []
-    for stretch in np.array_split(np.arange(len(wrong)), min(STEPS_IN_TIME, len(wrong)))[1:]:
-        earlier, later = np.flatnonzero(wrong[: stretch[0]]), stretch[wrong[stretch]]
-        if len(earlier) and len(later):
-            misses.append(suspicion[later] < _threshold(suspicion[earlier], earlier, miss_rate, confidence))
-    return misses
+def _share_missed(record: Record, rule: Rule, target: Target) -> float:
+    return float(np.mean(~rule.flags(record)[target.concerns(record.truth, record.wrong)]))
+
+
+def _guarantee(record: Record, target: Target, confidence: float, has_groups: bool, errors: str) -> Statement:
+    count = len(np.unique(record.group[target.concerns(record.truth, record.wrong)]))
+    supported = max(target.miss_rate, 1 - (1 - confidence) ** (1 / count))
+    where, unit = ("in the average new group", "groups with errors") if has_groups else ("on new rows", "errors")
+    if target.true_class is None:
+        errors = f"{errors} {where} of the same kind"
+    sentence = (
+        f"With {100 * confidence:g}% confidence, at most {supported:.1%} of the {errors} go unflagged. "
+        f"The evidence: {count:,} {unit}."
+    )
+    if supported > target.miss_rate:
+        needed = errors_needed(target.miss_rate, confidence)
+        sentence += f" That is weaker than the {target.miss_rate:.1%} asked for, which takes {needed}."
+    return "guarantee", supported, sentence
+
+
+def _forward_estimate(record: Record, targets: list[Target], target: Target, errors: str) -> Statement:
+    """Try each later stretch of a log with the rule that the rows before it would have given."""
+    concerned = target.concerns(record.truth, record.wrong)
+    missed = []
+    for stretch in np.array_split(np.arange(len(record)), min(STEPS_IN_TIME, len(record)))[1:]:
+        if concerned[: stretch[0]].any() and concerned[stretch].any():
+            rule = calibrated_rule(record[: stretch[0]], targets, 0.5, is_log=True)
+            missed.append(~rule.flags(record[stretch])[concerned[stretch]])
+    if not missed:
+        reason = "all lie in one stretch of time, so none is left to try the threshold on"
+        return "none", 1, f"No promise: the calibration {errors} {reason}."
+    estimate, worst = float(np.concatenate(missed).mean()), max(stretch.mean() for stretch in missed)
+    sentence = (
+        f"Aiming at {target.miss_rate:.1%} and going forward in time, {estimate:.1%} of the {errors} went unflagged"
+    )
+    sentence += f", and {worst:.1%} in the worst of {len(missed)} stretches." if len(missed) > 1 else "."
+    if target.true_class is None:
+        sentence = f"A log gets an estimate, not a guarantee, until later labels update it. {sentence}"
+    return "estimate", estimate, sentence
+
+
+def _long_run(target: Target, errors: str) -> Statement:
+    sentence = (
+        f"While labels keep arriving, at most {target.miss_rate:.1%} of the {errors} go unflagged in the long run, "
+        f"under any drift. So far {target.missed:,} of {target.errors:,} did."
+    )
+    if target.affordable <= 0:
+        sentence += " That is too many, so all rows that could be such errors are flagged until the excess is repaid."
+    return "long run", target.miss_rate, sentence
+
+
+def _statement(
+    record: Record, rule: Rule, targets: list[Target], target: Target, grounds: Grounds, confidence: float, errors: str
+) -> Statement:
+    if grounds.kind == "none":
+        return "none", 1, f"No promise. {grounds.reason}" if target.true_class is None else ""
+    if not target.concerns(record.truth, record.wrong).any():
+        reason = f"there were no {errors} among {len(record):,} calibration rows"
+        return "none", 1, f"No promise: {reason}, so the most suspect tenth is flagged."
+    if grounds.is_log:
+        kind, estimate, sentence = _forward_estimate(record, targets, target, errors)
+        return kind, estimate, f"{sentence} {grounds.reason}" if target.true_class is None else sentence
+    if grounds.kind == "guarantee":
+        return _guarantee(record, target, confidence, grounds.has_groups, errors)
+    missed = _share_missed(record, rule, target)
+    sentence = f"Of the calibration {errors}, {missed:.1%} go unflagged. On new rows it may be many more."
+    if target.true_class is None:
+        sentence = f"This is an estimate, not a guarantee. {grounds.reason} {sentence}"
+    return "estimate", missed, sentence
 
 
 def make_promise(
-    suspicion: np.ndarray,
-    wrong: np.ndarray,
-    miss_rate: float,
+    record: Record,
+    rule: Rule,
+    targets: list[Target],
+    labels: Labels,
+    grounds: Grounds,
     confidence: float,
-    groups: np.ndarray | None = None,
-    ordered: bool = False,
-    unseen: bool = True,
+    updated: bool,
 ) -> Promise:
-    """From the suspicions of rows that no part of the validator was fitted on. `unseen`: nor was the model."""
+    """The first target is that for all errors together. `updated` says that labels have arrived since calibration."""
+    statements = []
+    for target in targets:
+        errors = _errors_named(target, labels)
+        if updated:
+            statements.append(_long_run(target, errors))
+        else:
+            statements.append(_statement(record, rule, targets, target, grounds, confidence, errors))
+    by_class = {
+        labels.classes[target.true_class]: supported
+        for target, (_, supported, _) in zip(targets, statements, strict=True)
+        if target.true_class is not None
+    }
+    kind, supported, _ = statements[0]
+    sentence = " ".join(" ".join(words for _, _, words in statements).split())
+    price = float(rule.flags(record).mean())
+    return Promise(kind, float(rule.thresholds[-1, 0]), supported, confidence, price, sentence, by_class)
 
-    def promise(kind: str, supported: float, sentence: str) -> Promise:
-        return Promise(kind, threshold, supported, confidence, float(np.mean(suspicion >= threshold)), sentence)
 
-    units = np.flatnonzero(wrong) if groups is None else groups[wrong]
-    threshold = (
-        _threshold(suspicion[wrong], units, miss_rate, confidence)
-        if wrong.any()
-        else float(np.quantile(suspicion, 0.9))
-    )
-    if not unseen:
-        return promise(
-            "none",
-            1,
-            "No promise: the model may have been trained on the calibration rows. Name rows that it never saw with "
-            "--calibration.",
-        )
-    if not wrong.any():
-        return promise(
-            "none",
-            1,
-            f"No promise: the model made no error on {len(wrong):,} calibration rows, so the most suspect tenth is "
-            "flagged.",
-        )
-    if ordered:
-        misses = _forward_misses(suspicion, wrong, miss_rate, confidence)
-        if not misses:
-            return promise(
-                "none",
-                1,
-                "No promise: the calibration errors all lie in one stretch of time, so none is left to try the "
-                "threshold on.",
-            )
-        estimate, shares = float(np.concatenate(misses).mean()), [stretch.mean() for stretch in misses]
-        return promise(
-            "estimate",
-            estimate,
-            f"A time series gets an estimate, not a guarantee. Aiming at {miss_rate:.1%} and going forward in time, "
-            f"{estimate:.1%} of "
-            f"errors went unflagged, from {min(shares):.1%} to {max(shares):.1%} over {len(shares)} later stretch(es).",
-        )
-    n, unit = len(np.unique(units)), "errors" if groups is None else "groups with errors"
-    supported = max(miss_rate, 1 - (1 - confidence) ** (1 / n))
-    sentence = (
-        f"With {100 * confidence:g}% confidence, at most {supported:.1%} of the errors "
-        f"{'on new rows' if groups is None else 'in the average new group'} of the same kind go unflagged. The "
-        f"evidence: {n:,} {unit}."
-    )
-    if supported > miss_rate:
-        sentence += (
-            f" That is weaker than the {miss_rate:.1%} asked for, which takes {errors_needed(miss_rate, confidence)}."
-        )
-    return promise("guarantee", supported, sentence)
+def promise_at_share(record: Record, rule: Rule, share: float, confidence: float) -> Promise:
+    """For a threshold that was set by the share of rows flagged, which promises nothing about errors."""
+    price = float(rule.flags(record).mean())
+    sentence = f"The threshold is set to flag {share:.1%} of rows, with no promise about errors."
+    if price > share + 0.01:
+        sentence += " Rows that are unusual or more likely wrong than right are flagged on top of that."
+    missed = 1.0
+    if record.wrong.any():
+        missed = _share_missed(record, rule, Target(None, share))
+        sentence += f" On labelled rows it leaves {missed:.1%} of the errors unflagged."
+    return Promise("none", float(rule.thresholds[-1, 0]), missed, confidence, price, sentence)

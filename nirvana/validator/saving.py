@@ -1,73 +1,102 @@
-"""A validator's folder: settings as JSON, the Keras model, and rows as plain arrays. Nothing in it is code."""
+"""Saving a validator as data, and opening it again. Format 1 is migrated as it is opened."""
 
 import json
-import shutil
-import zipfile
 from pathlib import Path
 from typing import Any
 
-import keras
 import numpy as np
+import pandas as pd
 
-import nirvana.models.pointnet  # noqa: F401 (registers the layer that our PointNets hold)
 from nirvana.errors import InputError
-from nirvana.storage import replacing
+from nirvana.validator import encoding
+from nirvana.validator import folder as files
+from nirvana.validator.inputs import Inputs, Preprocessed
+from nirvana.validator.predictors import is_keras
+from nirvana.validator.validator import Validator
 
-FORMAT = 1
-SETTINGS, MODEL, ROWS, REPORT = "validator.json", "model.keras", "rows.npz", "report.md"
+SETTINGS = ("miss_rate", "confidence", "rate", "passes", "seed", "ordered", "task", "tolerance")
+STATE = ("training_", "calibration_", "probe_", "learnt_rows_")
 
 
-def open_model(file: Path) -> keras.Model:
-    if not file.is_file():
-        raise InputError(f"There is no model file {file}.")
-    try:
-        return keras.models.load_model(file, compile=False, safe_mode=True)
-    except Exception as error:  # Keras raises a dozen kinds for one cause: a file that it cannot rebuild a model from
+def _model_kind(model: Any) -> str | None:
+    if model is None:
+        return None
+    return "keras" if is_keras(model) else getattr(model, "__name__", type(model).__name__)
+
+
+def save(validator: Validator, path: str | Path) -> None:
+    arrays: dict[str, np.ndarray] = {}
+    state = {name: encoding.encode(getattr(validator, name), arrays, name.rstrip("_")) for name in STATE}
+    header = {
+        "settings": {name: encoding.encode(getattr(validator, name), arrays, name) for name in SETTINGS},
+        "model": _model_kind(validator.model),
+        "inputs": validator.inputs_ and validator.inputs_.to_dict(),
+    }
+    with files.writing(path, header) as draft:
+        if is_keras(validator.model):
+            from nirvana.mc_dropout.loading import save_model
+
+            save_model(validator.model, draft / files.MODEL)
+        (draft / files.STATE).write_text(json.dumps(state), "utf-8")
+        np.savez(draft / files.ARRAYS, allow_pickle=False, **arrays)
+        for name, content in validator.report_files().items():
+            (draft / name).write_bytes(content)
+
+
+def _model_for(folder: Path, kind: str | None, given: Any) -> Any:
+    if kind is None and given is not None:
+        raise InputError(f"The validator in {folder} judges a column of predictions, and takes no model.")
+    if kind is None or given is not None:
+        return given
+    if kind != "keras":
         raise InputError(
-            f"Cannot open {file.name} as a Keras model ({str(error).splitlines()[0][:160]}). It must be a .keras or "
-            ".h5 file "
-            "of built-in or registered layers, with no Lambda layer."
-        ) from error
-
-
-def check_destination(folder: Path) -> None:
-    if folder.exists() and not (folder / SETTINGS).is_file() and (folder.is_file() or any(folder.iterdir())):
-        raise InputError(f"{folder} exists and is not a validator, so it is left as it is. Name a new or empty folder.")
-
-
-def write(folder: Path, settings: dict[str, Any], model: keras.Model, rows: dict[str, Any], report: str) -> None:
-    check_destination(folder)
-    with replacing(folder) as draft:
-        if folder.exists():  # whatever else the user keeps there stays
-            shutil.copytree(
-                folder,
-                draft,
-                symlinks=True,
-                ignore=lambda at, _: [SETTINGS, MODEL, ROWS, REPORT] * (Path(at) == folder),
-            )
-        draft.mkdir(exist_ok=True)
-        (draft / SETTINGS).write_text(
-            json.dumps({"format": FORMAT, **settings}, indent=1, default=np.generic.item), "utf-8"
+            f"The validator in {folder} is for a model that is not stored with it ({kind}). Open it in Python with "
+            "nirvana.load(path, model=your_model)."
         )
-        (draft / REPORT).write_text(report, "utf-8")
-        np.savez_compressed(draft / ROWS, allow_pickle=False, **rows)
-        model.save(draft / MODEL)
-        open_model(draft / MODEL)  # find out now, not on the day that it is needed
+    from nirvana.mc_dropout.loading import open_model
+
+    return open_model(folder / files.MODEL)
 
 
-def read(folder: Path) -> tuple[dict[str, Any], keras.Model, dict[str, np.ndarray]]:
-    if (folder / "validator" / SETTINGS).is_file():  # the folder of a study
-        folder = folder / "validator"
-    if not (folder / SETTINGS).is_file():
-        raise InputError(f"{folder} is not a validator: it has no {SETTINGS}. Make one with `nirvana fit`.")
-    try:
-        settings = json.loads((folder / SETTINGS).read_text("utf-8"))
-        newer = settings["format"] > FORMAT
-        rows = {} if newer else dict(np.load(folder / ROWS, allow_pickle=False))
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
-        raise InputError(f"The validator in {folder} is damaged ({error}). Restore it, or fit it again.") from error
-    if newer:
-        raise InputError(
-            f"{folder} was saved in format {settings['format']} by a later release. Upgrade nirvana-workbook."
-        )
-    return settings, open_model(folder / MODEL), rows
+def _read_arrays(file: Path) -> dict[str, np.ndarray]:
+    with np.load(file, allow_pickle=False) as archive:
+        return dict(archive)
+
+
+def _migrated(folder: Path, header: dict[str, Any], model: Any) -> Validator:
+    """Format 1 holds the model, its training and calibration rows and the settings, so the rest is fitted anew."""
+    with files.refusing_damage(folder):
+        rows = _read_arrays(folder / files.FORMAT_1_ROWS)
+        validator = Validator(_model_for(folder, "keras", model), **header["settings"])
+        validator.inputs_ = header["inputs"] and Inputs.from_dict(header["inputs"])
+        parts = []
+        for part in ("train", "calibration"):
+            X, y = rows[f"{part}_X"], rows[f"{part}_y"]
+            if validator.inputs_:
+                parts.append((Preprocessed.sound(X), validator.inputs_.labels.decode(y)))
+            else:
+                parts.append((pd.DataFrame(X, columns=header["columns"]) if header["columns"] else X, y))
+        unseen = header["unseen"]
+    return validator.fit(*parts[0]).calibrate(*parts[1], rows.get("groups"), unseen=unseen)
+
+
+def load(path: str | Path, model: Any = None) -> Validator:
+    """Open a saved validator. Nothing is refitted, and no code from the folder is run.
+
+    A model that is not Keras is not stored, so bring it as `model`.
+    """
+    folder = files.locate(path)
+    header = files.read_header(folder)
+    if header["format"] == 1:
+        return _migrated(folder, header, model)
+    with files.refusing_damage(folder):
+        arrays = _read_arrays(folder / files.ARRAYS)
+        settings = {name: encoding.decode(stored, arrays) for name, stored in header["settings"].items()}
+        validator = Validator(_model_for(folder, header["model"], model), **settings)
+        validator.inputs_ = header["inputs"] and Inputs.from_dict(header["inputs"])
+        state = json.loads((folder / files.STATE).read_text("utf-8"))
+        for name in STATE:
+            setattr(validator, name, encoding.decode(state[name], arrays))
+    if model is not None and validator.probe_ is not None:
+        validator.probe_.verify(validator.training_, validator.predictor, validator.calibration_.probabilistic)
+    return validator

@@ -1,114 +1,175 @@
-"""Everything that the validator knows about a prediction: the network's own uncertainty, and the second opinions."""
+"""Everything that speaks for or against a prediction: the model's own doubt, the reference models, and past errors."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, fields, replace
+from typing import NamedTuple, Self
 
-import keras
 import numpy as np
-import pandas as pd
 
-from nirvana.errors import InputError
-from nirvana.mc_dropout.forward import prepare
-from nirvana.mc_dropout.measures import measure
-from nirvana.mc_dropout.sampling import THINNED_CHUNK, in_chunks, joined, last_hidden, predict, sample
-from nirvana.models.training import mean_loss
-from nirvana.validator.reference_models import Opinions, doubt, in_sequence, one_thread, with_history
+from nirvana import scores
+from nirvana.parallel import in_chunks, joined
+from nirvana.validator.combining import pooled
+from nirvana.validator.forest import Forest
+from nirvana.validator.learners import Boosting, Neighbours
+from nirvana.validator.predictors import Output
+from nirvana.validator.reference_models import ReferenceModels, Tolerance, quick_learners
+
+CHUNK_ROWS = 1_000
+RECENT_ROWS = 3_000  # that the recent models learn from
+RECENCY = 300  # a row of this age is half as likely to be kept as the newest
+MOST_PAST_PREDICTIONS = 10_000
+FEWEST_PAST_PREDICTIONS = 20
+
+
+class ColumnsOfRows:
+    """For dataclasses whose fields are arrays with one entry for each row."""
+
+    def __len__(self) -> int:
+        return len(getattr(self, fields(self)[0].name))  # type: ignore[arg-type]
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
+        return type(self)(**{name: column[rows] for name, column in vars(self).items()})
+
+    def __add__(self, later: Self) -> Self:
+        return type(self)(**joined([vars(self), vars(later)]))
+
+
+@dataclass(frozen=True)
+class Examples(ColumnsOfRows):
+    """Labelled rows to learn from. Training rows have NaN for a prediction, since the model has seen their labels."""
+
+    features: np.ndarray  # on a log, with each row's history
+    truth: np.ndarray
+    prediction: np.ndarray
+    model_doubt: np.ndarray  # the model's own probability of being wrong, or NaN if it gives none
+
+    @classmethod
+    def without_predictions(cls, features: np.ndarray, truth: np.ndarray) -> Self:
+        unknown = np.full(len(truth), np.nan)
+        return cls(features, truth, unknown, unknown)
+
+    def wrong(self, tolerance: Tolerance | None) -> np.ndarray:
+        return scores.is_wrong(self.prediction, self.truth, tolerance.limit if tolerance else None)
+
+
+@dataclass(frozen=True)
+class RecentExamples:
+    """A sample of bounded size from all labelled rows so far, in which a row's chance falls with its age."""
+
+    examples: Examples
+    age: np.ndarray  # in rows
+    lot: np.ndarray  # each row's random number, drawn once
+    rows_seen: int
+
+    @classmethod
+    def none(cls, like: Examples) -> Self:
+        return cls(like[:0], np.zeros(0), np.zeros(0), 0)
+
+    def extended(self, new: Examples, ordered: bool, seed: int) -> Self:
+        """With `new` rows added. Unless they are `ordered` in time, they are all equally recent."""
+        new_ages = np.arange(len(new))[::-1] if ordered else np.full(len(new), len(new) / 2)
+        age = np.concatenate([self.age + len(new), new_ages])
+        lot = np.concatenate([self.lot, np.random.default_rng([seed, self.rows_seen]).exponential(size=len(new))])
+        kept = np.sort(np.argsort(lot * (age + RECENCY))[:RECENT_ROWS])
+        is_old = kept < len(self.age)
+        examples = self.examples[kept[is_old]] + new[kept[~is_old] - len(self.age)]
+        return type(self)(examples, age[kept], lot[kept], self.rows_seen + len(new))
+
+
+def model_doubt(output: Output, tolerance: Tolerance | None) -> np.ndarray:
+    """The model's own probability of being wrong, from Monte Carlo dropout where it has dropout. Otherwise NaN."""
+    if output.support is None:
+        return np.full(len(output.prediction), np.nan)
+    if tolerance is None:
+        return 1 - output.support.astype(float)
+    return tolerance.chance_beyond(output.support, output.prediction, output.measures["variance"])
+
+
+def _error_features(features: np.ndarray, prediction: np.ndarray, doubt: np.ndarray, scale: float) -> np.ndarray:
+    return np.column_stack([features, prediction / scale, np.nan_to_num(doubt)]).astype(np.float32)
 
 
 class Evidence(NamedTuple):
-    table: pd.DataFrame  # the model's prediction, and the measures of `nirvana.quantify`
-    signals: pd.DataFrame  # each opinion's probability that the prediction is wrong; variance; distance
-    answers: pd.DataFrame  # what each second opinion would itself predict
-    places: np.ndarray  # the rows as the opinions see them
-    has_history: bool
+    signals: dict[str, np.ndarray]  # each source's probability that the prediction is wrong
+    answers: dict[str, np.ndarray]  # what each reference model would itself predict
+    distance: np.ndarray  # to the nearest labelled row
 
 
-def _answer(opinion: np.ndarray) -> np.ndarray:
-    return opinion[:, 0].astype(float) if opinion.shape[1] == 1 else opinion.argmax(axis=1)
+@dataclass(frozen=True)
+class Scorer:
+    """Gathers the signals for rows, and pools them into suspicion."""
 
+    inputs: int  # the leading columns of the features that are the row itself; the others are its history
+    tolerance: Tolerance | None
+    weights: dict[str, float]
+    lasting: ReferenceModels
+    recent: ReferenceModels | None = None
+    past_errors: Boosting | None = None  # predicts where the model errs, from where it has erred
 
-class Signals:
-    def __init__(
-        self,
-        model: keras.Model,
-        X: np.ndarray,
-        y: np.ndarray,
-        rate: float | None,
-        passes: int,
-        seed: int,
-        ordered: bool,
-        task: str | None,
-        tolerance: float | None,
-    ) -> None:
-        fractional = y.ndim == 1 and bool(np.any(y % 1))
-        forward, _ = prepare(model, X, task)
-        if task is None and forward.regression and not fractional and np.isin(y, (0, 1)).all():
-            forward, _ = prepare(model, X, "classification")  # one logit
-        self.model, self.passes, self.seed, self.ordered = model, passes, seed, ordered
-        self.task = "regression" if forward.regression else "classification"
-        self.classes = 0 if forward.regression else max(2, forward.width)
-        self.rate = 0.1 if rate is None and not forward.rates(model, None).any() else rate
-        self.has_dropout = bool(forward.rates(model, self.rate).any())
-        y = self.targets(y, len(X))
-        self.spread = 1.0 if self.classes else max(mean_loss(predict(model, X, self.task), y) ** 0.5, 1e-12)
-        self.tolerance = None if self.classes else tolerance or self.spread
-        with one_thread():
-            self.opinions = Opinions(self._features(X), y, self.classes, ordered, seed)
+    def with_past_errors(self, examples: Examples, seed: int) -> Self:
+        rows = np.flatnonzero(~np.isnan(examples.prediction))
+        if len(rows) < FEWEST_PAST_PREDICTIONS:
+            return self
+        past = examples[np.random.default_rng(seed).permutation(rows)[:MOST_PAST_PREDICTIONS]]
+        features = _error_features(past.features, past.prediction, past.model_doubt, self.lasting.scale)
+        trees = Boosting.fit(features, past.wrong(self.tolerance), 2, seed, rounds=30, leaves=12)
+        return replace(self, past_errors=trees)
 
-    def targets(self, y: np.ndarray, rows: int) -> np.ndarray:
-        """Class places, also from one-hot rows, or a regression's values."""
-        y = _answer(y) if y.ndim == 2 else y
-        if y.shape != (rows,) or rows < 2:
-            raise InputError(
-                f"X has {rows} rows and y has shape {y.shape}. Give at least two rows, with one label each."
-            )
-        if not (np.isin(y, range(self.classes)) if self.classes else np.isfinite(y)).all():
-            wanted = (
-                f"one of the model's {self.classes} classes, numbered from 0" if self.classes else "a finite number"
-            )
-            raise InputError(f"Every label must be {wanted}.")
-        return y.astype(int if self.classes else float)
+    def refreshed(self, examples: Examples, seed: int) -> Self:
+        """With the recent models and the model of past errors fitted to these rows."""
+        recent = ReferenceModels.fit(quick_learners, examples.features, self.inputs, examples.truth, seed)
+        return replace(self, recent=recent).with_past_errors(examples, seed)
 
-    def _features(self, X: np.ndarray) -> np.ndarray:
-        """A table's own inputs. For images and points, the last hidden layer and quantiles of each channel."""
-        if X.ndim <= 2:
-            return X.reshape(len(X), -1)
-        quantiles = np.quantile(X.reshape(len(X), -1, X.shape[-1]), [0, 0.1, 0.3, 0.5, 0.7, 0.9, 1], axis=1)
-        return np.hstack([last_hidden(self.model, X, self.task), *quantiles])
+    @property
+    def references(self) -> list[ReferenceModels]:
+        return [self.lasting] if self.recent is None else [self.lasting, self.recent]
 
-    def __call__(self, X: np.ndarray, history: bool | None = None) -> Evidence:
-        """By default, the preceding rows count if the validator is for a time series and these rows look like one."""
-        if not len(X):
-            raise InputError("X has no rows.")
-        answer = _answer(plain := predict(self.model, X, self.task))
-        Z = self.opinions.place(self._features(X))
-        history = bool(self.ordered and in_sequence(Z)) if history is None else history
+    def gather(self, features: np.ndarray, prediction: np.ndarray, doubt: np.ndarray) -> Evidence:
+        chunks = in_chunks(lambda arrays: self._gather(*arrays), [features, prediction, doubt], CHUNK_ROWS)
+        if len(chunks) == 1:
+            return chunks[0]
+        signals, answers, distances = zip(*chunks, strict=True)
+        return Evidence(joined(signals), joined(answers), np.concatenate(distances))
 
-        def chunk(arrays: list[np.ndarray]) -> tuple[dict[str, np.ndarray], ...]:
-            x, plain, answer, z, *past = arrays
-            samples = (
-                sample(self.model, x, self.passes, self.rate, self.seed, self.task) if self.has_dropout else plain[None]
-            )
-            table = measure(samples) | {"prediction": answer}
-            opinions, distance = self.opinions.ask(z, past[0] if past else None)
-            own = doubt(
-                samples.mean(axis=0, dtype=float), answer, self.tolerance, np.sqrt(self.spread**2 + table["variance"])
-            )
-            signals = {"network": own} | {
-                name: doubt(opinion, answer, self.tolerance, self.spread) for name, opinion in opinions.items()
-            }
-            if self.has_dropout:
-                signals["variance"] = np.sqrt(table["variance"]) / self.spread
-            else:  # unknown, not zero
-                table |= dict.fromkeys(
-                    ["variance"] if self.classes else ["variance", "entropy"], np.full(len(x), np.nan)
-                )
-            return (
-                table,
-                signals | {"distance": distance},
-                {name: _answer(opinion) for name, opinion in opinions.items()},
-            )
+    def _gather(self, features: np.ndarray, prediction: np.ndarray, doubt: np.ndarray) -> Evidence:
+        signals = {} if np.isnan(doubt).all() else {"model": doubt}
+        answers, distances = {}, []
+        for references in self.references:
+            opinions, distance = references.opinions(features)
+            distances.append(distance)
+            for name, opinion in opinions.items():
+                signals[name] = references.chance_wrong(opinion, prediction, self.tolerance)
+                answers[name] = references.own_prediction(opinion)
+        if self.past_errors is not None:
+            error_features = _error_features(features, prediction, doubt, self.lasting.scale)
+            signals["past errors"] = self.past_errors.predict(error_features)[:, 1]
+        return Evidence(signals, answers, np.min(distances, axis=0))
 
-        with one_thread():
-            chunks = in_chunks(chunk, [X, plain, answer, Z, *([with_history(Z)] if history else [])], THINNED_CHUNK)
-        table, signals, answers = (pd.DataFrame(joined(parts)) for parts in zip(*chunks, strict=True))
-        return Evidence(table, signals, answers, Z, history)
+    def suspicion(self, signals: dict[str, np.ndarray], in_sequence: np.ndarray | None) -> np.ndarray:
+        """(rows, 1). On a log (rows, 2): each row judged alone, and with its history if it is `in_sequence`."""
+        everything = pooled(signals, self.weights)
+        if in_sequence is None:
+            return everything[:, None]
+        models = {name: model for references in self.references for name, model in references.models.items()}
+        without_history = ["model", *(name for name, model in models.items() if model.inputs == self.inputs)]
+        alone = pooled({name: signals[name] for name in without_history if name in signals}, self.weights)
+        return np.column_stack([alone, np.where(in_sequence, everything, alone)])
+
+    def disagreement_by_feature(
+        self, features: np.ndarray, prediction: np.ndarray, in_sequence: np.ndarray
+    ) -> np.ndarray:
+        """How much each feature, with its history, turns the forests against the prediction: (rows, inputs)."""
+        total = np.zeros((len(features), self.inputs))
+        for references in self.references:
+            for name, model in references.models.items():
+                if isinstance(model, Forest):
+                    parts = references.disagreement_by_column(model, features, prediction)
+                    is_used = in_sequence | (model.inputs == self.inputs)
+                    weight = self.weights[name] * is_used[:, None]
+                    total += weight * parts.reshape(len(features), -1, self.inputs).sum(axis=1)
+        return total
+
+    def distance_by_feature(self, features: np.ndarray) -> np.ndarray:
+        """Each feature's part of the squared distance to the nearest labelled row: (rows, inputs)."""
+        models = [model for references in self.references for model in references.models.values()]
+        parts = np.array([model.attribute(features) for model in models if isinstance(model, Neighbours)])
+        return parts[parts.sum(axis=2).argmin(axis=0), np.arange(len(features))]

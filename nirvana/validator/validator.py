@@ -1,246 +1,280 @@
-"""The validator: flags the predictions of a Keras model that should not be trusted."""
+"""The validator: it flags the predictions of any model that should not be trusted."""
 
-from dataclasses import dataclass
+import copy
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-import keras
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
-from nirvana import scores
 from nirvana.errors import InputError
-from nirvana.validator import saving
-from nirvana.validator.combining import Combiner, platt
-from nirvana.validator.drift import Reference
-from nirvana.validator.inputs import Inputs
-from nirvana.validator.promise import Promise, errors_needed, make_promise
-from nirvana.validator.reference_models import HISTORY
-from nirvana.validator.signals import Evidence, Signals
+from nirvana.validator import assessment, calibration, history
+from nirvana.validator.calibration import Calibration
+from nirvana.validator.grounds import examine
+from nirvana.validator.inputs import Inputs, Preprocessed
+from nirvana.validator.labels import as_column
+from nirvana.validator.monitor import Monitor
+from nirvana.validator.predictors import Predictor, is_keras
+from nirvana.validator.probe import Probe
+from nirvana.validator.promise import Promise
+from nirvana.validator.targets import MissRate, by_class, check_share, targets_for
+from nirvana.validator.training_rows import Observed, TrainingRows
 
-SETTINGS = ("miss_rate", "confidence", "rate", "passes", "seed", "ordered", "task", "tolerance")
-ERRORS_TO_LEARN_FROM = 50
-
-
-@dataclass(frozen=True)
-class Rule:
-    """From signals to a flag and a probability."""
-
-    combiner: Combiner
-    line: np.ndarray  # slope and intercept, from suspicion to the log-odds of an error
-    promise: Promise
-    fresh: np.ndarray  # the calibration rows that the combiner was not fitted on
+FEWEST_ROWS_TO_SUSPECT_A_SELECTION = 50
+MOST_ROWS_REMEMBERED = 200_000
 
 
 class Validator:
-    """Lets at most `miss_rate` of the model's errors go unflagged, with that `confidence`. See `promise_`.
+    """Flags predictions, so that at most `miss_rate` of the model's errors go unflagged. `promise_` says how surely.
 
-    It judges the model's ordinary answer, the one without dropout. `rate=None` takes the layers' own dropout rates, or
-    0.1 if they are all 0. `ordered=True` says that rows come in time order. A regression is wrong when it is off by
-    more than `tolerance`, by default its root mean square error on the training rows.
+    `model` is a Keras model, anything with `predict_proba` or `predict`, a function of X, or None if another system's
+    predictions come with the rows. `miss_rate` may be a dict by true class, such as {"fault": 0.02}, in which the key
+    None stands for all errors together. `ordered` says whether rows come in time order; by default the rows decide.
+    A regression is wrong when it is off by more than `tolerance`, by default its root mean square error.
+
+    A Keras model is judged on its ordinary answer, and `passes` runs with dropout measure its uncertainty. `rate=None`
+    takes the layers' own dropout rates, or 0.1 if they are all 0.
     """
+
+    training_: TrainingRows
+    calibration_: Calibration
 
     def __init__(
         self,
-        model: keras.Model,
-        miss_rate: float = 0.1,
+        model: Any,
+        miss_rate: MissRate = 0.1,
         confidence: float = 0.9,
         rate: float | None = None,
         *,
         passes: int = 100,
         seed: int = 0,
-        ordered: bool = False,
+        ordered: bool | None = None,
         task: str | None = None,
         tolerance: float | None = None,
     ) -> None:
-        for name, share in (("miss rate", miss_rate), ("confidence", confidence)):
-            if not 0 < share < 1:
-                raise InputError(f"The {name} is a share between 0 and 1, such as 0.1 or 0.9, not {share}.")
+        by_class(miss_rate)
+        check_share("confidence", confidence)
         if tolerance is not None and not tolerance > 0:
             raise InputError(f"The tolerance must be above 0, not {tolerance}.")
-        self.model, self.miss_rate, self.confidence, self.rate = model, miss_rate, confidence, rate
-        self.passes, self.seed, self.ordered, self.task, self.tolerance = passes, seed, ordered, task, tolerance
+        if task not in (None, "classification", "regression"):
+            raise InputError(f'task must be "classification" or "regression", not {task!r}.')
+        if not isinstance(seed, Integral):
+            raise InputError(f"The seed must be a whole number, not {seed!r}.")
+        self.model = model
+        self.miss_rate = dict(miss_rate) if isinstance(miss_rate, Mapping) else miss_rate
+        self.confidence = confidence
+        self.rate = rate
+        self.passes = passes
+        self.seed = int(seed) % 2**31  # NumPy and LightGBM take no other seeds
+        self.ordered = None if ordered is None else bool(ordered)
+        self.task = task
+        self.tolerance = tolerance
         self.inputs_: Inputs | None = None  # set by `nirvana fit`; every method then takes raw rows and class names
-        self.rows_: dict[str, np.ndarray] = {}
-        self.rules_: dict[bool, Rule] = {}  # by whether the rows come with their history
+        self.probe_: Probe | None = None
+        self.learnt_rows_ = np.zeros(0, np.uint64)  # hashes by which `nirvana update` knows rows that it has had
 
-    def fit(self, X: Any, y: Any) -> "Validator":
-        """Learn the second opinions from rows that the model was trained on. This discards any calibration."""
-        self.columns_ = [str(name) for name in X.columns] if isinstance(X, pd.DataFrame) else None
-        return self._fit(self._prepared(X)[0], self._labels(y))
+    @property
+    def predictor(self) -> Predictor:
+        if not is_keras(self.model):
+            return Predictor(self.model)
+        from nirvana.validator.keras_predictor import KerasPredictor
 
-    def _fit(self, X: np.ndarray, y: np.ndarray) -> "Validator":
-        self.signals_ = Signals(
-            self.model, X, y, self.rate, self.passes, self.seed, self.ordered, self.task, self.tolerance
-        )
-        self.tolerance_, self.rules_, self.rows_ = self.signals_.tolerance, {}, {"train_X": X, "train_y": y}
+        return KerasPredictor(self.model, self.rate, self.passes, self.seed)
+
+    @property
+    def promise_(self) -> Promise:
+        """What can be said about the errors that go unflagged. Print it for words."""
+        return self.calibration_.policy.promise
+
+    @property
+    def tolerance_(self) -> float | None:
+        """How far off a regression may be and still count as right. None for a classifier."""
+        if self.training_.labels.classes:
+            return None
+        if hasattr(self, "calibration_") and self.calibration_.scorer.tolerance:
+            return self.calibration_.scorer.tolerance.limit
+        return self.tolerance or self.training_.error
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Take in the model's training rows, or without a model any earlier rows. This discards a calibration."""
+        X, y = self._unpacked(X, y)
+        labels = self.inputs_.labels if self.inputs_ else None
+        X = self._preprocessed(X).X if self.inputs_ else X
+        training = TrainingRows.fit(X, y, self.predictor, labels, self.task, bool(self.ordered), self.seed)
+        targets_for(self.miss_rate, training.labels)  # so that a misspelt class is named before the long work
+        self.training_ = training.named(self.inputs_.names) if self.inputs_ else training
+        vars(self).pop("calibration_", None)
         return self
 
-    def calibrate(self, X: Any, y: Any, groups: Any = None) -> "Validator":
-        """Set the threshold on rows that the model never saw. Rows of one group count as one piece of evidence."""
-        if not self.rows_:
-            raise InputError("Call fit(X_train, y_train) before calibrate.")
-        codes = None if groups is None else pd.factorize(np.asarray(groups), use_na_sentinel=False)[0]
-        return self._calibrate(self._prepared(X)[0], self._labels(y), codes, unseen=True)
+    def calibrate(
+        self, X: Any, y: Any = None, groups: Any = None, *, predictions: Any = None, unseen: bool = True
+    ) -> Self:
+        """Fit the reference models and set the threshold, on rows that the model never saw. It starts afresh each time.
 
-    def _calibrate(self, X: np.ndarray, y: np.ndarray, groups: np.ndarray | None, unseen: bool) -> "Validator":
-        truth = self.signals_.targets(y, len(X))
-        if groups is not None and len(groups) != len(X):
-            raise InputError(f"There are {len(X)} rows but {len(groups)} group names. Give one for each row.")
-        evidence = self.signals_(X, history=self.ordered)
-        wrong = scores.is_wrong(evidence.table.prediction.to_numpy(), truth, self.tolerance_)
-        self.rules_ = {False: self._rule(evidence.signals.filter(regex=f"(?<!{HISTORY})$"), wrong, groups, unseen)}
-        if self.ordered:
-            self.rules_[True] = self._rule(evidence.signals, wrong, groups, unseen)
-        stretches = np.arange(len(X)) if self.ordered else groups
-        self.reference_ = Reference(evidence.places, evidence.signals.distance.to_numpy(), stretches)
-        self.promise_, self.unseen_, self.calibration_ = (
-            self.rules_[self.ordered].promise,
-            unseen,
-            (evidence, truth, wrong),
-        )
-        self.rows_ = {name: rows for name, rows in self.rows_.items() if name != "groups"} | {
-            "calibration_X": X,
-            "calibration_y": y,
-        }
-        self.rows_ |= {} if groups is None else {"groups": groups}
-        return self
-
-    def _rule(self, signals: pd.DataFrame, wrong: np.ndarray, groups: np.ndarray | None, unseen: bool) -> Rule:
-        """Half of the rows fit the combiner only if enough errors remain for the threshold.
-
-        Runs of errors in time or in a group are too little evidence to fit it on, so there it only pools.
+        Rows of one group count as one piece of evidence. With `unseen=False` the model may have been trained on these
+        rows, and nothing is promised.
         """
-        combiner, fresh = Combiner(), np.ones(len(wrong), bool)
-        enough = max(ERRORS_TO_LEARN_FROM, 2 * errors_needed(self.miss_rate, self.confidence))
-        if groups is None and not self.ordered and min(wrong.sum(), (~wrong).sum()) >= 2 * enough:
-            rows = np.random.default_rng(self.seed).permutation(len(wrong))
-            fresh[rows[np.argsort(wrong[rows], kind="stable")][::2]] = False
-            combiner.fit(signals[~fresh], wrong[~fresh])
-        suspicion, kept = combiner(signals)[fresh], wrong[fresh]
-        promise = make_promise(suspicion, kept, self.miss_rate, self.confidence, groups, self.ordered, unseen)
-        return Rule(combiner, platt(suspicion, kept), promise, fresh)
+        if not hasattr(self, "training_"):
+            raise InputError("Call fit(X_train, y_train) before calibrate.")
+        if self.model is None and predictions is None:  # without a model, the third argument can only be these
+            groups, predictions = None, groups
+        X, y = self._unpacked(X, y)
+        training, rows = self.training_, self._observe(X, predictions, None)
+        # Only a model whose classes are named can meet a new class. Among indices, that is a mistake.
+        has_named_classes = self.inputs_ is not None or not is_keras(self.model)
+        truth = training.labels.truth(as_column(y, len(rows.values)), allow_unknown=has_named_classes)
+        if len(truth) < 2:
+            raise InputError("X has one row. Give at least two rows, with one label each.")
+        if groups is not None:
+            if np.shape(groups) != truth.shape:
+                raise InputError(f"There are {len(truth)} rows but {np.size(groups)} group names. Give one for each.")
+            groups = pd.factorize(np.asarray(groups), use_na_sentinel=False)[0]
 
-    def check(self, X: Any) -> pd.DataFrame:
-        """One row per input row: prediction, p_wrong, flagged, entropy, variance."""
-        return self.explain(X).drop(columns="reason")
-
-    def explain(self, X: Any) -> pd.DataFrame:
-        """`check`, with the reason for each flag."""
-        self._require_calibration()
-        verdicts = self.judge(*self._prepared(X))[0]
-        return verdicts.set_axis(X.index) if isinstance(X, pd.DataFrame) else verdicts
-
-    def drift(self, X: Any) -> str:
-        """A warning if these rows as a whole are unlike the calibration rows, which voids the promise. Otherwise ""."""
-        self._require_calibration()
-        return self.describe_drift(self.judge(*self._prepared(X))[1])
-
-    def judge(self, X: np.ndarray, problems: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
-        """The verdicts on rows as the model takes them, and what `describe_drift` needs of those rows."""
-        evidence: Evidence = self.signals_(X)
-        rule, distance = self.rules_[evidence.has_history], evidence.signals.distance.to_numpy()
-        suspicion = rule.combiner(evidence.signals)
-        reason = np.where(suspicion >= rule.promise.threshold, "likely wrong", "").astype(object)
-        reason[distance > self.reference_.far] = "far from the training data"
-        reason = np.where(problems == "", reason, problems)
-        prediction = evidence.table.prediction.to_numpy()
-        verdicts = {
-            "prediction": np.array(self.inputs_.classes, object)[prediction]
-            if self.inputs_ and self.inputs_.classes
-            else prediction,
-            "p_wrong": expit(rule.line[0] * suspicion + rule.line[1]),
-            "flagged": reason != "",
-            "reason": reason,
-            "entropy": evidence.table.entropy.to_numpy(),
-            "variance": evidence.table.variance.to_numpy(),
-        }
-        return pd.DataFrame(verdicts), self.reference_.columns(evidence.places, distance)
-
-    def describe_drift(self, columns: np.ndarray) -> str:
-        if not (moved := self.reference_.drifted(columns)):
-            return ""
-        names = (self.inputs_.names if self.inputs_ else self.columns_) or []
-        named = list(dict.fromkeys(names[at] for at in moved if at < len(names) == columns.shape[1] - 1))
-        where = f", most in {', '.join(named[:3])}" if named else ""
-        return (
-            f"These rows have drifted from the calibration rows{where}. "
-            "The promise is void for them: calibrate on recent labelled rows."
+        raw = rows.values[:, training.raw_columns]
+        examined = examine(raw, truth, training.raw, training.dependence, self.ordered, groups, unseen)
+        targets, tolerance = targets_for(self.miss_rate, training.labels), self.tolerance or training.error
+        self.calibration_ = calibration.calibrate(
+            training, rows, truth, examined, targets, self.confidence, tolerance, self.seed
         )
+        is_stored = self.model is None or is_keras(self.model)
+        self.probe_ = None if is_stored else Probe.take(rows)
+        return self
+
+    def check(self, X: Any, predictions: Any = None) -> pd.DataFrame:
+        """One row for each row of X: prediction, p_wrong, flagged, entropy, variance. Give a log oldest first."""
+        return self._table(X, self.monitor().judge(self.observe(X, predictions), explain=False))
+
+    def explain(self, X: Any, predictions: Any = None) -> pd.DataFrame:
+        """`check`, with the reason for each flag."""
+        return self._table(X, self.monitor().judge(self.observe(X, predictions)))
+
+    def drift(self, X: Any, predictions: Any = None) -> str:
+        """A warning if these rows as a whole are unlike the labelled rows, or have a stuck sensor. Otherwise ""."""
+        monitor = self.monitor()
+        monitor.judge(self.observe(X, predictions), explain=False)
+        return monitor.drift()
+
+    def monitor(self) -> Monitor:
+        """An object whose `check` takes one row at a time, and remembers those before it."""
+        self._require_calibration()
+        return Monitor(self)
+
+    def update(self, X: Any, y: Any = None, flagged: Any = None, *, predictions: Any = None) -> Self:
+        """Learn from labels that have arrived, oldest first, and move the threshold so as to repay missed errors.
+
+        `flagged` holds the flags that these rows were given at the time. By default they are those that `check` gives
+        now, which is right only if there has been no other update since. Rows whose label is missing are passed over.
+        """
+        X, y = self._unpacked(X, y)
+        rows, labels = self.observe(X, predictions), self.training_.labels
+        truth = labels.truth(as_column(y, len(rows.values)), allow_missing=True)
+        if not (labelled := labels.is_given(truth)).any():
+            raise InputError("None of these rows has a label, so there is nothing to learn from.")
+        if flagged is None:
+            flagged = self.monitor().judge(rows, explain=False)["flagged"]
+        elif np.shape(flagged) != truth.shape or not np.isin(flagged, [0, 1]).all():
+            raise InputError(f"flagged must hold True or False for each of the {len(truth):,} rows.")
+        flagged = np.asarray(flagged, bool)
+        is_selection = flagged[labelled].all() and labelled.sum() >= FEWEST_ROWS_TO_SUSPECT_A_SELECTION
+        if is_selection and (not flagged.all() or self.promise_.flagged < 0.3):
+            warnings.warn(
+                "All of these labelled rows were flagged. If only flagged rows get labels, missed errors are never "
+                "seen, and the bound on them says nothing. Label rows without regard to their flags.",
+                stacklevel=2,
+            )
+        self.calibration_ = calibration.update(self.calibration_, rows, truth, flagged, labels, self.seed)
+        return self
+
+    def with_threshold(self, miss_rate: MissRate | None = None, flag_share: float | None = None) -> Self:
+        """A copy at another point of the curve: for another miss rate, or to flag about this share of rows."""
+        self._require_calibration()
+        if (miss_rate is None) == (flag_share is None):
+            raise InputError("Give either miss_rate or flag_share.")
+        moved, policy, labels = copy.copy(self), self.calibration_.policy, self.training_.labels
+        if flag_share is not None:
+            check_share("share of rows to flag", flag_share)
+            policy = policy.flagging(flag_share)
+        elif miss_rate is not None:
+            given = miss_rate if isinstance(miss_rate, Mapping) else {None: miss_rate}
+            moved.miss_rate = by_class(self.miss_rate) | dict(given)
+            policy = policy.aiming_at(targets_for(moved.miss_rate, labels), labels)
+        moved.calibration_ = replace(self.calibration_, policy=policy)
+        return moved
+
+    def contributions(self, X: Any, y: Any, predictions: Any = None) -> pd.DataFrame:
+        """What each signal is worth on labelled rows: the share of errors that it misses alone at 10% false alarms, how
+        many more are missed without it, and its own accuracy as a predictor."""
+        rows, state = self.observe(X, predictions), self.calibration_
+        truth = self.training_.labels.truth(as_column(y, len(rows.values)))
+        features = rows.features if state.log is None else history.with_history(rows.features)[0]
+        examples = calibration.as_examples(features, truth, rows, state.scorer.tolerance)
+        evidence = state.scorer.gather(features, rows.output.prediction, examples.model_doubt)
+        return assessment.compare_signals(evidence, state.scorer, rows.output.measures, examples)
 
     def report(self) -> str:
-        """The promise, its price, and what each signal adds, in Markdown."""
-        from nirvana.validator.assessment import describe
+        """How good the model is, the promise and its price, and what to do next, in Markdown."""
+        from nirvana.validator.report import markdown
 
         self._require_calibration()
-        return describe(
-            self.calibration_,
-            self.rules_[self.ordered].fresh,
-            self.promise_,
-            self.tolerance_,
-            self.rules_[self.ordered].combiner,
-        )
+        return markdown(self.calibration_, self.training_.labels, with_figures=False)
+
+    def report_files(self) -> dict[str, bytes]:
+        """The report with its figures, as `save` writes it: report.md, its images, and report.html."""
+        from nirvana.validator.report import files
+
+        self._require_calibration()
+        return files(self.calibration_, self.training_.labels)
 
     def save(self, path: str | Path) -> None:
-        """Write one folder, whole or not at all. It holds the training and calibration rows, to rebuild from."""
-        self._require_calibration()
-        settings = {name: getattr(self, name) for name in SETTINGS} | {
-            "task": self.signals_.task,
-            "tolerance": self.tolerance_,
-        }
-        stored = {
-            "settings": settings,
-            "unseen": self.unseen_,
-            "columns": self.columns_,
-            "inputs": self.inputs_ and self.inputs_.to_dict(),
-        }
-        saving.write(Path(path), stored, self.model, self.rows_, self.report())
+        """Write one folder, whole or not at all. It holds rows of your data, and the model if that is Keras."""
+        from nirvana.validator.saving import save
 
-    @classmethod
-    def from_rows(cls, model: keras.Model, stored: dict[str, Any], rows: dict[str, np.ndarray]) -> "Validator":
-        """Fit and calibrate on what a validator's folder holds: rows as the model takes them, and settings."""
-        validator = cls(model, **stored["settings"])
-        validator.columns_, validator.inputs_ = (
-            stored["columns"],
-            stored["inputs"] and Inputs.from_dict(stored["inputs"]),
-        )
-        validator._fit(rows["train_X"], rows["train_y"])
-        return validator._calibrate(rows["calibration_X"], rows["calibration_y"], rows.get("groups"), stored["unseen"])
+        self._require_calibration()
+        save(self, path)
+
+    def remember_rows(self, hashes: np.ndarray) -> None:
+        """Add to `learnt_rows_`, which keeps the latest."""
+        self.learnt_rows_ = np.concatenate([self.learnt_rows_, hashes])[-MOST_ROWS_REMEMBERED:]
+
+    def observe(self, X: Any, predictions: Any = None) -> Observed:
+        """Rows with the model's answers to them, as `Monitor.judge` takes them."""
+        self._require_calibration()
+        return self._observe(self._unpacked(X, None)[0], predictions, self.calibration_.probabilistic)
+
+    def _observe(self, X: Any, predictions: Any, probabilistic: bool | None) -> Observed:
+        if self.inputs_ is None:
+            return self.training_.observe(X, self.predictor, predictions, probabilistic)
+        preprocessed = self._preprocessed(X)
+        predictions = preprocessed.predictions if predictions is None else predictions
+        rows = self.training_.observe(preprocessed.X, self.predictor, predictions, probabilistic)
+        return rows._replace(problems=np.where(preprocessed.problems == "", rows.problems, preprocessed.problems))
+
+    def _preprocessed(self, X: Any) -> Preprocessed:
+        assert self.inputs_
+        return X if isinstance(X, Preprocessed) else self.inputs_.read(X)
+
+    def _unpacked(self, X: Any, y: Any) -> tuple[Any, Any]:
+        X, own_labels = self.predictor.unpack(X)
+        return X, y if own_labels is None else own_labels
+
+    @staticmethod
+    def _table(X: Any, columns: dict[str, np.ndarray]) -> pd.DataFrame:
+        return pd.DataFrame(columns, index=X.index if isinstance(X, pd.DataFrame | pd.Series) else None)
 
     def _require_calibration(self) -> None:
-        if not self.rules_:
-            raise InputError(
-                "This validator is not calibrated. Call fit(X_train, y_train), then calibrate(X_new, y_new)."
-            )
-
-    def _prepared(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        if self.inputs_:
-            return self.inputs_(X)
-        if isinstance(X, pd.DataFrame) and self.columns_:
-            X = X.rename(columns=str)
-            if missing := [name for name in self.columns_ if name not in X]:
-                raise InputError(f'X has no column "{missing[0]}", which the validator was fitted with.')
-            X = X[self.columns_]
-        try:
-            return np.array(X, np.float32), np.full(len(X), "", object)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"X must be one array of numbers: {error}.") from error
-
-    def _labels(self, y: Any) -> np.ndarray:
-        if self.inputs_ and self.inputs_.classes:
-            from nirvana.data.tables.labelled import match_labels
-
-            return match_labels(pd.Series(np.asarray(y)).astype("str").fillna(""), self.inputs_.classes)
-        try:
-            return np.array(y, float)
-        except (TypeError, ValueError) as error:
-            raise InputError(
-                "y must be numbers: for a classifier, the place of each row's class among the outputs."
-            ) from error
+        if not hasattr(self, "calibration_"):
+            raise InputError("This validator is not calibrated. Call fit(X_train, y_train), then calibrate(X, y).")
 
 
-def load(path: str | Path) -> Validator:
-    """Open a saved validator. Its second opinions are refitted from the stored rows, so any later release can."""
-    stored, model, rows = saving.read(Path(path))
-    return Validator.from_rows(model, stored, rows)
+def load(path: str | Path, model: Any = None) -> Validator:
+    """Open a saved validator. Nothing is refitted, and no code from the folder is run.
+
+    A model that is not Keras is not stored, so bring it as `model`.
+    """
+    from nirvana.validator import saving
+
+    return saving.load(path, model)

@@ -13,6 +13,7 @@ from PIL import Image
 import nirvana
 from nirvana.cli import main
 from nirvana.data.lidar.simulate import simulate
+from nirvana.validator.inputs import Inputs
 
 FIT = ["--label", "state", "--drop", "strain", "--profile", "smoke"]
 ADDED = ["prediction", "p_wrong", "flagged", "reason", "entropy", "variance"]
@@ -72,7 +73,7 @@ def test_odd_rows_are_flagged_with_their_reason_and_text_stays_text(folder, run,
     assert list(found.reason) == [
         'unseen category "turbo" in mode',
         'unreadable value "n/a?" in flow',
-        "far from the training data",
+        "far from the training data in flow",
         "missing value in flow",
     ]
     assert list(found.note) == ["'=1+1", 'a,"b"', "-5", "x"]
@@ -84,8 +85,12 @@ def test_sorting_gating_and_drift(folder, run, tmp_path):
     found = table(out)
     assert (status, len(found)) == (3, 300)
     assert found.flagged.is_monotonic_decreasing
-    assert found.p_wrong[found.reason != "far from the training data"].is_monotonic_decreasing
+    assert found.p_wrong[~found.reason.str.startswith("far")].is_monotonic_decreasing
     assert "drifted from the calibration rows, most in heat" in err
+    statuses = [
+        run("check", folder / "v", file, "--fail-on-drift")[0] for file in (tmp_path / "hot.csv", folder / "new.csv")
+    ]
+    assert statuses == [3, 0]
 
 
 @pytest.mark.parametrize(
@@ -97,6 +102,11 @@ def test_sorting_gating_and_drift(folder, run, tmp_path):
         ("fit plant.csv --label state --out .", "is not a validator"),
         ("fit plant.csv --label state --out v --miss-rate 10", "not a share"),
         ("fit plant.csv --label state --out v --model new.csv", "Cannot open new.csv as a Keras model"),
+        ("fit plant.csv --label state --out plant.csv/v", "plant.csv is a file"),
+        ("fit plant.csv --label state --out v --miss-rate fault=2", "not a share"),
+        ("check v new.csv --miss-rate 0.1 --flag-share 0.2", "not allowed with"),
+        ("check v new.csv --miss-rate falt=0.1", 'Did you mean "fault"?'),
+        ("update v absent.csv", "no file or folder"),
         ("check v short.csv", '"level"'),
         ("check . new.csv", "is not a validator"),
         ("reproduce --cases robo", 'Did you mean "robot"?'),
@@ -106,11 +116,11 @@ def test_sorting_gating_and_drift(folder, run, tmp_path):
 def test_a_mistake_is_one_line_and_changes_nothing(folder, run, monkeypatch, words, message):
     monkeypatch.chdir(folder)
     plant(5).drop(columns="level").to_csv("short.csv", index=False)
-    before = (folder / "v/rows.npz").stat().st_mtime_ns
+    before = (folder / "v/arrays.npz").stat().st_mtime_ns
     status, out, err = run(*words.split())
     assert (status, out, err.count("\n")) == (1, "", 1)
     assert message in err
-    assert (folder / "v/rows.npz").stat().st_mtime_ns == before
+    assert (folder / "v/arrays.npz").stat().st_mtime_ns == before
 
 
 def test_timestamps_make_the_split_go_by_time(run, tmp_path):
@@ -118,28 +128,17 @@ def test_timestamps_make_the_split_go_by_time(run, tmp_path):
     log.sample(frac=1, random_state=0).to_csv(tmp_path / "log.csv", index=False)
     _, out, _ = run("fit", tmp_path / "log.csv", *FIT, "--out", tmp_path / "v")
     assert "an estimate, not a guarantee" in out
-    calibration = np.load(tmp_path / "v/rows.npz")["calibration_y"]
+    calibration = nirvana.load(tmp_path / "v").calibration_.policy.record.truth
     np.testing.assert_array_equal(calibration, (log.state == "ok")[-len(calibration) :])
 
 
-def test_a_numeric_target_is_a_regression(folder, run, tmp_path):
-    _, out, _ = run(
-        "fit",
-        folder / "plant.csv",
-        "--label",
-        "strain",
-        "--drop",
-        "state",
-        "--tolerance",
-        "0.7",
-        "--profile",
-        "smoke",
-        "--out",
-        tmp_path / "v",
-    )
-    assert "off by more than 0.7" in out
-    found = table(run("check", tmp_path / "v", folder / "new.csv")[1])
-    assert found.prediction.corr(found.strain) > 0.5
+def test_a_numeric_target_is_a_regression_whose_tiny_values_are_printed(run, tmp_path):
+    plant(900).assign(strain=lambda rows: 1e-7 * rows.strain).to_csv(tmp_path / "tiny.csv", index=False)
+    options = "--label", "strain", "--drop", "state", "--tolerance", "7e-8", "--profile", "smoke"
+    assert "off by more than 7e-08" in run("fit", tmp_path / "tiny.csv", *options, "--out", tmp_path / "v")[1]
+    found = table(run("check", tmp_path / "v", tmp_path / "tiny.csv")[1])
+    assert found.prediction.corr(found.strain) > 0.4
+    assert (found.variance > 0).all()
 
 
 def test_own_model_gets_a_promise_only_with_calibration_rows_and_a_mismatch_is_named(run, tmp_path):
@@ -190,6 +189,24 @@ def test_a_folder_of_images_with_a_model_of_pixels(run, tmp_path):
     found = table(run("check", tmp_path / "v", tmp_path / "images")[1]).set_index("file")
     assert found.reason["dark/broken.png"] == "unreadable image"
     assert (found.prediction == found.label).mean() > 0.75
+
+
+def test_a_large_image_reaches_the_model_with_all_its_pixels_and_channels(tmp_path):
+    pixels = np.random.default_rng(0).integers(256, size=(512, 512, 4), dtype=np.uint8)
+    Image.fromarray(pixels).save(tmp_path / "large.png")
+    np.testing.assert_array_equal(Inputs("images", [], (512, 512, 4)).read([tmp_path / "large.png"]).X[0], pixels)
+
+
+def test_a_model_of_integers_gets_nine_digits_exactly(run, tmp_path):
+    known = list(range(123_456_701, 123_456_731))
+    parts = np.random.default_rng(0).choice(known, 100)
+    pd.DataFrame({"part": parts, "odd": parts % 2}).to_csv(tmp_path / "parts.csv", index=False)
+    lookup = layers.IntegerLookup(vocabulary=known, output_mode="one_hot")
+    model = keras.Sequential([keras.Input((1,), dtype="int64"), lookup, layers.Dense(1, "sigmoid", use_bias=False)])
+    model.layers[-1].set_weights([np.array([0, *(np.array(known) % 2 - 0.5)])[:, None]])
+    model.save(tmp_path / "own.keras")
+    run("fit", tmp_path / "parts.csv", "--label", "odd", "--model", tmp_path / "own.keras", "--out", tmp_path / "v")
+    assert list(table(run("check", tmp_path / "v", tmp_path / "parts.csv")[1]).prediction) == list(parts % 2)
 
 
 def test_a_lidar_folder(run, tmp_path):

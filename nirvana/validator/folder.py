@@ -1,0 +1,119 @@
+"""A validator's folder: which files it holds, writing them safely, and refusing them if they are damaged."""
+
+import hashlib
+import json
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from nirvana.errors import InputError
+from nirvana.storage import BOOKKEEPING, Destination, checksum, checksums, finish_writing
+
+FORMAT = 2
+HEADER = "validator.json"  # the format, the settings, the preprocessing, and the checksums of the other files
+STATE = "state.json"
+ARRAYS = "arrays.npz"
+MODEL = "model.keras"
+FORMAT_1_ROWS = "rows.npz"
+MARKDOWN = "report.md"
+PAGE = "report.html"
+TRADEOFF_FIGURE = "report-tradeoff.png"
+TIME_FIGURE = "report-over-time.png"
+REPORT_FILES = (MARKDOWN, PAGE, TRADEOFF_FIGURE, TIME_FIGURE)
+
+
+def _digest(header: dict[str, Any]) -> str:
+    content = {key: value for key, value in header.items() if key != "checksum"}
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def _our_files(folder: Path) -> list[str]:
+    """The files that a validator's header shows to be ours, also if the folder was copied without its hidden list."""
+    try:
+        header = json.loads((folder / HEADER).read_text("utf-8"))
+        if header["format"] == 1 and {"settings", "unseen", "inputs"} <= set(header):
+            report = folder / MARKDOWN
+            is_our_report = report.is_file() and report.read_bytes().startswith(b"# Validator\n\nThe model is wrong on")
+            return [HEADER, MODEL, FORMAT_1_ROWS, *([MARKDOWN] if is_our_report else [])]
+        if header["checksum"] == _digest(header):
+            return [HEADER, *(name for name, digest in header["files"].items() if checksum(folder / name) == digest)]
+    except (OSError, ValueError, KeyError, TypeError):
+        pass
+    return []
+
+
+def check_destination(path: str | Path) -> Destination:
+    """Raise an InputError if a validator cannot be saved here. Call it before any long work."""
+    folder = Path(path).expanduser()
+    finish_writing(folder)
+    destination = Destination(folder, "validator", also_ours=_our_files(folder))
+    destination.check()
+    holds_other_things = folder.is_dir() and any(entry.name != BOOKKEEPING for entry in folder.iterdir())
+    if holds_other_things and not (destination.also_ours or (folder / BOOKKEEPING / "validator.json").exists()):
+        raise InputError(f"{folder} exists and is not a validator, so it is left as it is. Name a new or empty folder.")
+    destination.check([HEADER, STATE, ARRAYS, MODEL, *REPORT_FILES])
+    return destination
+
+
+@contextmanager
+def writing(path: str | Path, header: dict[str, Any]) -> Iterator[Path]:
+    """Yield an empty folder for the files. They replace an earlier validator's all together, or not at all."""
+    with check_destination(path).writing() as draft:
+        yield draft
+        header = json.loads(json.dumps({"format": FORMAT, **header, "files": checksums(draft)}))
+        (draft / HEADER).write_text(json.dumps(header | {"checksum": _digest(header)}, indent=1), "utf-8")
+
+
+def updating(folder: Path) -> FileLock:
+    """A lock to hold from loading to saving, so that of two updates at once neither is lost."""
+    return FileLock(folder / BOOKKEEPING / "update.lock")
+
+
+def locate(path: str | Path) -> Path:
+    """The validator's folder, which may be inside that of a study."""
+    folder = Path(path).expanduser()
+    for candidate in (folder, folder / "validator"):
+        finish_writing(candidate)
+        if (candidate / HEADER).is_file():
+            return candidate
+    raise InputError(f"{folder} is not a validator: it has no {HEADER}. Make one with `nirvana fit`.")
+
+
+@contextmanager
+def refusing_damage(folder: Path) -> Iterator[None]:
+    """Turn whatever goes wrong in reading the folder's files into one clear error."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(
+            f"The validator in {folder} is damaged ({error}). Restore it, or fit it again into another folder."
+        ) from error
+
+
+def read_header(folder: Path) -> dict[str, Any]:
+    """The header, once the files that the validator needs have been found whole."""
+    with refusing_damage(folder):
+        header = json.loads((folder / HEADER).read_text("utf-8"))
+        if header["format"] > FORMAT:
+            raise InputError(
+                f"{folder} was saved in format {header['format']} by a later release. Upgrade nirvana-workbook."
+            )
+        if header["format"] == 1:  # which kept no checksums, but its files are zip archives, which do
+            for name in (MODEL, FORMAT_1_ROWS):
+                with zipfile.ZipFile(folder / name) as archive:
+                    if archive.testzip():
+                        raise ValueError(f"{name} has changed")
+            return header
+        if header["checksum"] != _digest(header):
+            raise ValueError(f"{HEADER} has changed")
+        for name in (STATE, ARRAYS, MODEL):
+            if name in header["files"] and checksum(folder / name) != header["files"][name]:
+                raise ValueError(f"{name} is missing or has changed")
+    return header

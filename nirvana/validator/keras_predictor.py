@@ -1,0 +1,98 @@
+"""A Keras model as a predictor. Where it has dropout, Monte Carlo dropout measures its uncertainty."""
+
+import warnings
+from typing import Any
+
+import keras
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+from nirvana.errors import InputError
+from nirvana.mc_dropout.forward import Forward
+from nirvana.mc_dropout.inputs import as_arrays, named_parts
+from nirvana.mc_dropout.outputs import loss_kind
+from nirvana.mc_dropout.reading import prepare
+from nirvana.mc_dropout.sampling import last_hidden, predict, uncertainty
+from nirvana.validator.labels import Labels
+from nirvana.validator.predictors import Output, Predictor, from_probabilities
+
+RATE_IF_ALL_ARE_ZERO = 0.1
+
+
+def _task(labels: Labels) -> str:
+    return "classification" if labels.classes else "regression"
+
+
+class KerasPredictor(Predictor):
+    def __init__(self, model: keras.Model, rate: float | None, passes: int, seed: int) -> None:
+        self.model = model
+        self.rate = rate
+        self.passes = passes
+        self.seed = seed
+
+    def unpack(self, X: Any) -> tuple[Any, Any]:
+        """A dataset of batches is read once, so its inputs and labels stay together even if it shuffles."""
+        if isinstance(X, tf.data.Dataset):
+            if X.cardinality() == tf.data.INFINITE_CARDINALITY:
+                raise InputError("The dataset repeats without end. Give one that holds each row once.")
+            batches = list(X.as_numpy_iterator())
+        elif isinstance(X, keras.utils.PyDataset):
+            batches = [X[index] for index in range(X.num_batches)]
+        else:
+            return X, None
+        if not batches:
+            raise InputError("X has no rows.")
+        try:
+            whole = keras.tree.map_structure(lambda *parts: np.concatenate(parts), *batches)
+        except ValueError as error:
+            raise InputError("The dataset must give batches of rows of one shape. Call .batch(32) on it.") from error
+        return keras.utils.unpack_x_y_sample_weight(whole)[:2]
+
+    def arrays(self, X: Any) -> dict[str, np.ndarray]:
+        return dict(zip(named_parts(self.model, X), as_arrays(self.model, X), strict=True))
+
+    def hidden(self, X: Any, labels: Labels) -> np.ndarray:
+        return last_hidden(self.model, X, _task(labels))
+
+    def training_error(self, X: Any, y: np.ndarray) -> float:
+        return float(np.sqrt(np.mean(np.square(predict(self.model, X, "regression")[:, 0] - y))))
+
+    def labels(self, X: Any, y: np.ndarray, task: str | None) -> Labels:
+        numbers = pd.to_numeric(pd.Series(y), errors="coerce")
+        if numbers.isna().all():
+            raise InputError("y must be numbers: for a classifier, the index of each row's class among the outputs.")
+        loss, are_whole = loss_kind(self.model), bool((numbers % 1 == 0).all())
+        if task is None and are_whole and loss != "regression" and (loss is not None or numbers.isin([0, 1]).all()):
+            task = "classification"  # then a single linear output is a logit, and several sigmoids mean one class
+        forward, _ = prepare(self.model, X, task)
+        if forward.undrivable:
+            warnings.warn(f"{forward.undrivable} The validator goes on without Monte Carlo dropout.", stacklevel=4)
+        return Labels(list(range(forward.classes)))
+
+    def _active_rate(self, forward: Forward) -> tuple[bool, float | None]:
+        """Whether any dropout is active, and the rate to ask for."""
+        if forward.undrivable:
+            return False, None
+        if forward.dropout_rates(self.rate).any():
+            return True, self.rate
+        return self.rate is None and bool(forward.sites), RATE_IF_ALL_ARE_ZERO
+
+    def output(self, X: Any, rows: int, labels: Labels, predictions: Any, probabilistic: bool | None) -> Output:
+        task = _task(labels)
+        has_dropout, rate = self._active_rate(prepare(self.model, X, task)[0])
+        plain = predict(self.model, X, task)
+        if not has_dropout:
+            values = plain[:, 0].astype(float)
+            return from_probabilities(plain, labels) if labels.classes else Output(values, values, None, {})
+
+        table = uncertainty(self.model, X, self.passes, rate, self.seed, task)
+        measures = dict(zip(table.columns, table.to_numpy(float).T, strict=True))
+        under_dropout = measures.pop("prediction")
+        if not labels.classes:
+            values = plain[:, 0].astype(float)
+            return Output(values, values, under_dropout, measures)
+        # Where dropout prefers another class, the model's ordinary answer is taken to be its second choice.
+        prediction = plain.argmax(axis=1)
+        support = measures["confidence"] - measures["margin"] * (prediction != under_dropout)
+        return Output(prediction, labels.decode(prediction), support, measures)

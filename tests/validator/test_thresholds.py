@@ -1,0 +1,132 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from mapie.risk_control.methods import compute_hoeffding_bentkus_p_value
+from scipy import stats
+
+from nirvana.validator.calibration import Policy
+from nirvana.validator.grounds import Grounds
+from nirvana.validator.labels import Labels
+from nirvana.validator.rules import Record
+from nirvana.validator.targets import Target
+from nirvana.validator.thresholds import across_stretches, with_confidence
+
+LABELS = Labels(["ok", "fault"])
+LOG = Grounds("estimate", is_log=True)
+
+
+def record(suspicion, wrong, truth=None, flagged=None):
+    never = np.zeros(len(wrong), bool)
+    truth = wrong.astype(int) if truth is None else truth
+    flagged = never if flagged is None else flagged
+    return Record(suspicion[:, None], never, never, truth, truth ^ wrong, wrong, np.arange(len(wrong)), flagged)
+
+
+def policy(rows, grounds=Grounds("guarantee"), targets=(Target(None, 0.1),)):  # noqa: B008
+    return Policy.set(rows, grounds, list(targets), 0.9, 0, LABELS)
+
+
+@pytest.mark.parametrize("errors", [22, 100, 1000])
+def test_the_bound_is_broken_as_often_as_the_confidence_allows(errors):
+    rng = np.random.default_rng(errors)
+    # A uniform score's threshold is its true miss rate.
+    true_rates = np.array([with_confidence(rng.random(errors), np.arange(errors), 0.1, 0.9) for _ in range(1000)])
+    assert 0.03 < np.mean(true_rates > 0.1) < 0.125
+
+
+def test_few_errors_give_the_weaker_bound_that_they_support():
+    promise = policy(record(np.linspace(-9, -1, 100), np.arange(100) % 20 == 7)).promise
+    assert stats.binom.cdf(0, 5, promise.miss_rate) == pytest.approx(0.1)
+    assert "weaker than the 10.0% asked for, which takes 22" in promise.sentence
+
+
+def test_groups_keep_a_promise_that_their_rows_alone_would_break():
+    rng, groups = np.random.default_rng(0), np.repeat(np.arange(40), 25)
+    broken = []
+    for _ in range(300):
+        errors = rng.normal(size=40)[groups] * 0.99 + rng.normal(size=1000) * (1 - 0.99**2) ** 0.5
+        broken.append([stats.norm.cdf(with_confidence(errors, by, 0.1, 0.9)) > 0.1 for by in (groups, np.arange(1000))])
+    as_groups, as_rows = np.mean(broken, axis=0)
+    assert as_groups <= 0.1 < 0.25 < as_rows
+
+
+def test_the_grouped_threshold_is_the_last_that_mapie_accepts():
+    errors = np.linspace(0, 1, 600)
+    missed = np.sum(errors < with_confidence(errors, np.arange(600) % 200, 0.1, 0.9))
+    p_values = compute_hoeffding_bentkus_p_value(np.array([missed, missed + 1]) / 600, 200, np.array([0.1])).ravel()
+    assert p_values[0] <= 0.1 < p_values[1]
+
+
+def test_without_errors_nothing_is_promised_and_a_tenth_is_flagged():
+    promise = policy(record(np.linspace(-9, -3, 100), np.zeros(100, bool))).promise
+    assert (promise.kind, promise.flagged) == ("none", 0.1)
+
+
+def test_a_logs_threshold_holds_in_its_hardest_stretch():
+    rng = np.random.default_rng(0)
+    wrong, stretch = rng.random(10_000) < 0.1, np.arange(10_000) // 1000
+    suspicion = rng.normal(size=10_000) + wrong * np.where(stretch == 6, 2, 6)
+    threshold = across_stretches(suspicion, wrong, 0.1)
+    assert 0.05 < np.mean(suspicion[wrong & (stretch == 6)] < threshold) <= 0.1
+
+
+def test_one_stretch_of_invisible_errors_does_not_flag_nearly_every_row():
+    rng = np.random.default_rng(0)
+    wrong, stretch = rng.random(10_000) < 0.05, np.arange(10_000) // 1000
+    suspicion = rng.normal(size=10_000) + wrong * np.where(stretch == 6, 0, 6)
+    assert np.mean(suspicion >= across_stretches(suspicion, wrong, 0.1)) == pytest.approx(0.5, abs=0.01)
+
+
+def test_a_log_gets_a_forward_estimate_that_shows_decay():
+    rng = np.random.default_rng(0)
+    wrong = rng.random(5000) < 0.2
+    noise = rng.normal(size=5000) + 3 * wrong - 5
+    steady, decaying = (policy(record(noise - np.linspace(0, fall, 5000), wrong), LOG).promise for fall in (0, 8))
+    assert steady.kind == decaying.kind == "estimate"
+    assert steady.miss_rate < 0.12 < 0.2 < decaying.miss_rate
+
+
+def test_a_class_gets_its_own_miss_rate_without_flags_on_rows_that_predict_it():
+    rng = np.random.default_rng(0)
+    wrong, truth = rng.random(20_000) < 0.1, rng.integers(2, size=20_000)
+    rows = record(rng.normal(size=20_000) + 2 * wrong - 4, wrong, truth)
+    plain, strict = policy(rows), policy(rows, targets=[Target(None, 0.1), Target(1, 0.02)])
+    flagged = strict.rule.flags(rows)
+    assert np.mean(~flagged[wrong & (truth == 1)]) <= 0.02 < np.mean(~plain.rule.flags(rows)[wrong & (truth == 1)])
+    np.testing.assert_array_equal(flagged[rows.prediction == 1], plain.rule.flags(rows)[rows.prediction == 1])
+    assert strict.promise.by_class == {"fault": 0.02}
+
+
+@given(seed=st.integers(0, 999), delay=st.integers(0, 4), jumps=st.lists(st.floats(-9, 4), min_size=2, max_size=6))
+def test_missed_errors_stay_within_the_bound_under_delays_and_abrupt_changes(seed, delay, jumps):
+    rng = np.random.default_rng(seed)
+
+    def batch(shift_of_errors):
+        wrong = rng.random(150) < 0.3
+        return rng.normal(size=150) - 3 + shift_of_errors * wrong, wrong
+
+    current, waiting = policy(record(*batch(3)), LOG), []
+    errors = missed = most_waiting = 0
+    for shift in np.repeat(jumps, 36 // len(jumps)):
+        suspicion, wrong = batch(shift)
+        flagged = current.rule.flags(record(suspicion, wrong))
+        waiting.append(record(suspicion, wrong, flagged=flagged))
+        errors, missed = errors + wrong.sum(), missed + (wrong & ~flagged).sum()
+        most_waiting = max(most_waiting, sum(rows.wrong.sum() for rows in waiting))
+        assert missed <= 0.1 * errors + current.targets[0].debt_limit + most_waiting
+        if len(waiting) > delay:
+            current = current.after(waiting.pop(0), LABELS)
+
+
+def test_errors_that_always_hide_below_the_threshold_are_repaid():
+    """The hardest drift: each batch's errors are less suspect than any row before them."""
+    wrong = np.arange(100) < 20
+    current = policy(record(np.where(wrong, 2.0, -2.0), wrong), LOG)
+    for step in range(250):
+        suspicion = np.where(wrong, -3.0 - step, -2.0)
+        flagged = current.rule.flags(record(suspicion, wrong))
+        current = current.after(record(suspicion, wrong, flagged=flagged), LABELS)
+    account = current.targets[0]
+    assert 0.09 < account.missed / account.errors <= 0.1 + (150 + 20) / 5000
+    assert len(current.record) == 20_000
