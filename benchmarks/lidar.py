@@ -2,55 +2,79 @@
 
 import functools
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pymoo.algorithms.moo.nsga2 import NSGA2
+from pymoo.core.problem import Problem
 from pymoo.optimize import minimize
 
 import nirvana
 from benchmarks.timing import command, fastest, seconds
 from nirvana.generating import nsga2
-from nirvana.generating.generators import compare
+from nirvana.generating.arguments import Request
+from nirvana.generating.target import Target
+from nirvana.study import lidar
 from nirvana.study.study import Study
+from nirvana.study.trials import Part, Trial
 
 EPSILON = 1.83
+PER_POINT = 0.3
+OBJECTS = 32
+STOCK = "stock NSGA-II"
+
+
+class _OneObject(Problem):
+    """Eq 5 for one object, as pymoo's own operators need it. A whole generation is evaluated in one call."""
+
+    def __init__(self, target: Target) -> None:
+        reach = 3 * EPSILON / target.values**0.5
+        super().__init__(n_var=target.values, n_obj=3, xl=-reach, xu=reach)
+        self.target = target
+
+    def allowed(self, noise: np.ndarray) -> np.ndarray:
+        return self.target.limits.take(np.zeros(len(noise), int)).project(noise.astype(np.float32))
+
+    def _evaluate(self, noise: np.ndarray, out: dict[str, Any], *args: Any, **kwargs: Any) -> None:
+        out["F"] = nsga2.objectives(self.target.take(np.zeros(len(noise), int)), self.allowed(noise))
+
+
+def _stock_search(trial: Trial, objects: Part) -> np.ndarray:
+    """pymoo's NSGA-II as it comes, one object at a time, with the population and generations of our plain search."""
+    target = Request(trial.network, *objects.xy, EPSILON, per_point=PER_POINT).target
+    fronts = []
+    for row in range(len(target)):
+        problem = _OneObject(target.take(np.array([row])))
+        result = minimize(problem, NSGA2(nsga2.PLAIN.population), ("n_gen", nsga2.PLAIN.generations), seed=0)
+        fronts.append(nsga2.Front.from_objectives(problem.allowed(result.X), result.F))
+    return lidar.picked(objects, fronts, alpha=0.6, beta=0.6)
 
 
 def _generators(network: str) -> Iterator[dict[str, Any]]:
-    """Each NSGA-II gives the most uncertain point of its front. All are scored with masks that none has seen."""
+    """On test objects that the network classes rightly. All are scored with dropout masks that none has seen.
+
+    `nsga2-plain` evaluates as many candidates as the stock search, and `nsga2` far fewer.
+    """
     trial = Study("lidar-sim").trial(network=network)
-    model, (X, y) = trial.network, trial.test.take(np.arange(32)).xy
-
-    def stock(x: np.ndarray, label: int) -> np.ndarray:
-        result = minimize(nsga2.Equation5(model, x, label, EPSILON, 0), NSGA2(40), ("n_gen", 30), seed=0)
-        return nsga2.clipped(result.X, EPSILON)[result.F[:, 0].argmin()].reshape(x.shape)
-
-    def ours(x: np.ndarray, label: int) -> np.ndarray:
-        front = nsga2.front(model, x, label, EPSILON)
-        return front.noise[front.uncertainty.argmax()]
-
-    made: dict[str, np.ndarray] = {}
-    ours(X[0], y[0])  # traces the graph that both searches use
-    times = {
-        "stock NSGA-II": seconds(lambda: made.update({"stock NSGA-II": X + list(map(stock, X, y))})),
-        "nsga2": seconds(lambda: made.update(nsga2=X + list(map(ours, X, y)))),
+    right = trial.test.take(~trial.judge_plain(trial.test).wrong.to_numpy())
+    objects = lidar.evenly_by_class(right, OBJECTS, seed=0)
+    calls: dict[str, Callable[[], Any]] = {
+        method: functools.partial(nirvana.generate, trial.network, *objects.xy, EPSILON, method, per_point=PER_POINT)
+        for method in ("nsga2-plain", "nsga2", "gradient", "kde", "attack", "random")
     }
-    calls = {
-        method: functools.partial(nirvana.generate, model, X, y, EPSILON, method)
-        for method in ("gradient", "kde", "random")
-    }
-    made |= {method: call() for method, call in calls.items()}
-    for method, time in (times | fastest(dict(calls))).items():
-        change = compare(model, X, y, made[method])
+    made = {method: call() for method, call in calls.items()}  # This also traces the graphs, before any is timed.
+    stock_seconds = seconds(lambda: made.update({STOCK: _stock_search(trial, objects)}))
+    for method, time in ({STOCK: stock_seconds} | fastest(calls, rounds=2)).items():
+        changed = objects._replace(X=made[method])
         yield {
             "work": f"{method}, {network} network, simulated objects",
-            "ms each": 1000 * time / len(y),
-            "ratio": times["stock NSGA-II"] / time,
-            "mean variance": change.variance_after.mean(),
-            "cm rms": 100 * change.noise_norm.mean() / 333**0.5,
+            "ms each": 1000 * time / len(objects.y),
+            "ratio": stock_seconds / time,
+            "wrong class": trial.judge_plain(changed).wrong.mean(),
+            "mean variance": trial.judge(changed).variance.mean(),
+            "cm rms": lidar.centimetres(np.linalg.norm(changed.X - objects.X, axis=(1, 2)).mean()),
         }
 
 
@@ -65,8 +89,8 @@ def _cropping(folder: Path, sweeps: int) -> dict[str, Any]:
         for frame in range(100):
             (folder / "velodyne" / name / f"{frame:06}.bin").symlink_to(folder / "sweep")
         (folder / f"calib/{name}.txt").write_text("R_rect 1 0 0 0 1 0 0 0 1\nTr_velo_cam 0 -1 0 0 0 0 -1 0 1 0 0 0\n")
-        places = enumerate(rng.uniform(-25, 25, (2500, 2)))
-        boxes = (f"{i // 25} {i % 25} Car 0 0 0 0 0 0 0 1.5 1.8 4.5 {x} 1.7 {z} {x}\n" for i, (x, z) in places)
+        centres = enumerate(rng.uniform(-25, 25, (2500, 2)))
+        boxes = (f"{i // 25} {i % 25} Car 0 0 0 0 0 0 0 1.5 1.8 4.5 {x} 1.7 {z} {x}\n" for i, (x, z) in centres)
         (folder / f"label_02/{name}.txt").write_text("".join(boxes))
     one_core = "env", "LOKY_MAX_CPU_COUNT=1", "OMP_NUM_THREADS=1"
     cost = command(*one_core, sys.executable, "data_scripts/crop_objects.py", folder, folder / "objects.parquet")

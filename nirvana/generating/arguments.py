@@ -16,7 +16,7 @@ from nirvana.generating.target import Target, in_shapes_of, is_movable, side_by_
 from nirvana.mc_dropout.inputs import named_parts
 from nirvana.mc_dropout.reading import prepare
 
-ROWS_TO_PROBE = 64
+ROWS_TO_PROBE = 16
 
 
 def check_whole_number(name: str, value: Any, least: int) -> None:
