@@ -9,6 +9,7 @@ import psutil
 
 
 def seconds(call: Callable[[], object]) -> float:
+    """The wall time of one call."""
     started = time.perf_counter()
     call()
     return time.perf_counter() - started
@@ -22,7 +23,8 @@ def fastest(calls: dict[str, Callable[[], object]], rounds: int = 5) -> dict[str
 
 def command(*words: object, cwd: Path | None = None) -> dict[str, float]:
     """Wall time, and the peak resident memory of a command and its children together."""
-    started, peak = time.perf_counter(), 0
+    started = time.perf_counter()
+    peak = 0
     process = psutil.Popen([str(word) for word in words], cwd=cwd, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     while process.poll() is None:
         try:

@@ -44,6 +44,7 @@ def make_repeatable() -> None:
     This is for the command line, notebooks and workers, whose own jobs fill the cores. A program that imports nirvana
     keeps its settings. It has an effect only before TensorFlow is imported.
     """
+    os.environ["KERAS_BACKEND"] = "tensorflow"
     choose_quiet_tensorflow()
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")

@@ -1,17 +1,21 @@
+import _thread
 import os
 import socket
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import CancelledError
 
-import pandas as pd
+import numpy as np
 import pytest
+from distributed import Client
+from threadpoolctl import threadpool_info
 
-import nirvana
-from nirvana.cli import main
-from nirvana.data.lidar.simulate import simulate
-from nirvana.parallel import connect, each
-from nirvana.study.study import Study
+from nirvana.errors import InputError
+from nirvana.parallel import CORES, connect, each, in_chunks, stop_if_cancelled
+
+PATIENCE = 60  # seconds; only a failing test waits this long
 
 
 def free_address():
@@ -22,52 +26,96 @@ def free_address():
 
 @pytest.fixture
 def cluster(tmp_path):
-    """A scheduler and two worker processes on loopback, with a cache of their own."""
-    address, environment = free_address(), os.environ | {"NIRVANA_CACHE": str(tmp_path / "workers")}
-    quiet = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    worker = ["worker", address, "--host", "127.0.0.1", "--nthreads", "1", "--no-nanny", *quiet]
-    processes = [
-        subprocess.Popen(
-            [sys.executable, "-m", "dask", *words], env=environment, cwd=tmp_path, stderr=subprocess.DEVNULL
-        )
-        for words in (["scheduler", "--host", address, *quiet], worker, worker)
-    ]
-    try:
-        from distributed import Client
+    """A scheduler on loopback, and a function that starts a worker with none of our settings."""
+    address, processes = free_address(), []
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("TF_")}
 
-        with Client(address, timeout=60) as client:
-            client.wait_for_workers(2, timeout=60)
-        yield address, processes[1:]
+    def start(*words):
+        command = [sys.executable, "-m", "dask", *words, "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        processes.append(subprocess.Popen(command, env=environment, cwd=tmp_path, stderr=subprocess.DEVNULL))
+        return processes[-1]
+
+    try:
+        start("scheduler", "--host", address)
+        with Client(address, timeout=PATIENCE, set_as_default=False) as client:
+
+            def add_worker():
+                worker = start("worker", address, "--host", "127.0.0.1", "--nthreads", "1", "--no-nanny")
+                client.wait_for_workers(len(processes) - 1, timeout=PATIENCE)
+                return worker
+
+            yield address, add_worker
     finally:
         for process in processes:
             process.kill()
             process.wait()
 
 
-def test_results_are_the_same_on_a_cluster_that_loses_a_worker(cluster, tmp_path, monkeypatch):
-    address, workers = cluster
-    study, sweeps, doomed = Study("satellite", "smoke"), simulate(tmp_path / "sweeps", scenes=3), workers[0].pid
+def test_results_are_the_same_on_a_cluster_that_gains_a_worker_and_loses_one(cluster, monkeypatch):
+    address, add_worker = cluster
+    first = add_worker()
+    connect(address).close()
+    late = add_worker()
+    monkeypatch.setattr("nirvana.parallel.connect", Client)  # so that only the first connection prepares workers
+    doomed = first.pid
 
-    def experiment(trial):
-        table = trial.judge(trial.test).head(20)
+    def job(seed):
         if os.getpid() == doomed:
             os.kill(doomed, 9)
-        return table.assign(process=os.getpid())
+        from nirvana.models import networks, training
 
-    local, objects = study.over(experiment), nirvana.read_objects(sweeps)
+        X = np.random.default_rng(seed).normal(size=(300, 5))
+        rows = X, X.argmax(axis=1)
+        weights = training.fit(networks.RECIPES["table"], rows, rows, 5, epochs=2, seed=seed).get_weights()[0]
+        return weights, (os.getpid(), os.environ.get("TF_NUM_INTRAOP_THREADS"))
+
+    local, _ = zip(*each(job, range(4)), strict=True)
     monkeypatch.setenv("NIRVANA_SCHEDULER", address)
-    remote = study.over(experiment)
-    assert workers[0].wait(10) == -9
-    assert set(remote.process) == {workers[1].pid}
-    pd.testing.assert_frame_equal(local.drop(columns="process"), remote.drop(columns="process"), check_exact=True)
-    pd.testing.assert_frame_equal(objects, nirvana.read_objects(sweeps))
-    connect(address).close()
+    remote, places = zip(*each(job, range(4)), strict=True)
+    assert first.wait(PATIENCE) == -9
+    assert set(places) == {(late.pid, "1")}
+    np.testing.assert_array_equal(local, remote)
 
 
-def test_an_unreachable_scheduler_is_a_clear_error(tmp_path, capsys):
-    assert main(["reproduce", "--cases", "satellite", "--scheduler", free_address(), "--out", str(tmp_path)]) == 1
-    assert "No Dask scheduler" in capsys.readouterr().err
+def test_an_unreachable_scheduler_is_a_clear_error():
+    with pytest.raises(InputError, match="No Dask scheduler"):
+        connect(free_address())
 
 
 def test_results_come_in_order():
     assert list(each(lambda wait: time.sleep(wait) or wait, [0.05, 0, 0.01])) == [0.05, 0, 0.01]
+
+
+def fail():
+    raise ZeroDivisionError
+
+
+@pytest.mark.skipif(CORES < 2, reason="needs two jobs at once")
+@pytest.mark.parametrize(("trouble", "error"), [(fail, ZeroDivisionError), (_thread.interrupt_main, KeyboardInterrupt)])
+def test_a_running_job_stops_after_a_failure_or_an_interrupt(trouble, error):
+    started, stopped = threading.Event(), threading.Event()
+
+    def slow_chunk(chunk):
+        started.set()
+        time.sleep(0.01)
+
+    def job(is_long):
+        if not is_long:
+            started.wait(PATIENCE)
+            return trouble()
+        try:
+            return in_chunks(slow_chunk, [np.arange(2000)], most=1)
+        except CancelledError:
+            stopped.set()
+
+    with pytest.raises(error):
+        list(each(job, [True, False]))
+    assert stopped.wait(PATIENCE)
+    stop_if_cancelled()  # the caller itself goes on
+
+
+def test_overlapping_calls_leave_the_thread_settings_as_they_were():
+    before = threadpool_info()
+    first, second = each(abs, [1, 2]), each(abs, [3, 4])
+    assert [next(first), next(second), *first, *second] == [1, 3, 2, 4]
+    assert threadpool_info() == before

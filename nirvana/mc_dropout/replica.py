@@ -130,7 +130,6 @@ def is_built_in(code: Any) -> bool:
     return str(getattr(code, "__module__", "")).partition(".")[0] in ("keras", "nirvana")
 
 
-@functools.cache
 def _keras_base(kind: type) -> Any:
     return next(base for base in kind.__mro__ if is_built_in(base))
 
@@ -222,7 +221,8 @@ def replica(model: keras.Model, controller: Controller, learning: bool = False) 
     copies = _copy_layers(model)
     for layer in copies:
         if mixin := _mixin_for(layer, learning):
-            object.__setattr__(layer, "__class__", _with_mixin(type(layer), mixin))
+            kind: type = type(layer)
+            object.__setattr__(layer, "__class__", _with_mixin(kind, mixin))
             vars(layer)["controller"] = controller
         if isinstance(layer, layers.RNN):
             controller.overruled |= layer.stateful

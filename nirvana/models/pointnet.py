@@ -17,12 +17,14 @@ def _each_point(points: tf.Tensor, weights: list[tf.Tensor]) -> tf.Tensor:
 
 @tf.custom_gradient
 def _pooled(points: tf.Tensor, kernel: tf.Tensor, *earlier: tf.Tensor) -> Any:
+    """Each feature's maximum over the points, before the last bias and ReLU. `earlier` holds the other weights."""
     hidden = _each_point(points, list(earlier))
     features = tf.reshape(tf.reshape(hidden, (-1, kernel.shape[0])) @ kernel, (-1, points.shape[1], kernel.shape[1]))
 
     def gradient(upstream: tf.Tensor) -> Any:
+        sources = [points, kernel, *earlier]
         with tf.GradientTape() as tape:
-            tape.watch(sources := [points, kernel, *earlier])
+            tape.watch(sources)
             winners = tf.gather(points, tf.argmax(features, axis=1), batch_dims=1)  # one point for each feature
             maxima = tf.reduce_sum(_each_point(winners, list(earlier)) * tf.transpose(kernel), axis=-1)
         return [tf.convert_to_tensor(part) for part in tape.gradient(maxima, sources, upstream)]
@@ -36,7 +38,8 @@ class PointFeatures(keras.Layer):
 
     def __init__(self, widths: tuple[int, ...], seed: int = 0, **settings: Any) -> None:
         super().__init__(**settings)
-        self.widths, self.seed = tuple(widths), seed
+        self.widths = tuple(widths)
+        self.seed = seed
 
     def build(self, shape: tuple[int, ...]) -> None:
         for depth, size in enumerate(itertools.pairwise((shape[-1], *self.widths))):
@@ -45,7 +48,8 @@ class PointFeatures(keras.Layer):
 
     def call(self, points: tf.Tensor) -> tf.Tensor:
         *earlier, kernel, bias = map(tf.convert_to_tensor, self.weights)
-        return tf.nn.relu(_pooled(points, kernel, *earlier) + bias)  # monotone, so they can follow the maximum
+        # Adding the bias and applying the ReLU keep the order of the points, so both can wait until after the maximum.
+        return tf.nn.relu(_pooled(points, kernel, *earlier) + bias)
 
     def compute_output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         return shape[0], self.widths[-1]

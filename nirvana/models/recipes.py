@@ -22,7 +22,7 @@ OPTIMIZERS = {
 
 
 def _is_count(value: Any) -> bool:
-    return isinstance(value, int | np.integer) and not isinstance(value, bool) and value >= 1
+    return isinstance(value, int | np.integer) and not isinstance(value, bool) and int(value) >= 1
 
 
 def _listed(numbers: tuple[int, ...]) -> str:
@@ -131,7 +131,7 @@ def recipe_for(default: str, network: Mapping[str, Any] | Builder | str | None =
         return RECIPES[default]
     if isinstance(network, str) and network in RECIPES:
         return RECIPES[network]
-    changes = dict(network) if isinstance(network, Mapping) else {"build": network}
+    changes: dict[str, Any] = dict(network) if isinstance(network, Mapping) else {"build": network}
     for name in changes:
         if name not in SETTINGS:
             raise InputError(f'A network has no setting "{name}". {suggest(str(name), SETTINGS, "Its settings")}')

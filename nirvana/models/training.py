@@ -131,9 +131,9 @@ class Trainer:
     def _row_weights(self, y: np.ndarray) -> np.ndarray:
         if self.class_weights is not None:
             return self.class_weights[y]
-        last = self.network.layers[-1]
-        if last.name == TARGET_UNITS:  # so that the loss is that of standard scores
-            return np.full(len(y), float(last.kernel[0, 0]) ** -2)
+        for layer in self.network.layers:
+            if layer.name == TARGET_UNITS:  # so that the loss is that of standard scores
+                return np.full(len(y), float(layer.kernel[0, 0]) ** -2)
         return np.ones(len(y))
 
     def _stopping_loss(self, X: Any, y: np.ndarray) -> float:

@@ -68,7 +68,7 @@ def test_inputs_are_matched_by_name(declared_as):
     X = {name: table[[name]].to_numpy() for name in table}
     assert_read_as(model, X, model(X))
     assert_read_as(model, table, model(X))
-    with pytest.raises(InputError, match='has an input "speed".*Did you mean "Speed"'):
+    with pytest.raises(InputError, match=r'has an input "speed".*Did you mean "Speed"'):
         predict(model, {"Speed": X["speed"], "angle": X["angle"]})
     with pytest.raises(InputError, match="same number of rows"):
         predict(model, X | {"speed": X["speed"][:3]})
