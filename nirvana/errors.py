@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+MOST_LISTED = 20
+
 
 class InputError(ValueError):
     """Says what is wrong with a user's input, where, and what to do."""
@@ -13,12 +15,15 @@ class MissingData(InputError):
 
 
 def suggest(name: str, known: Iterable[str], plural: str) -> str:
-    """The end of a message about an unknown name.
+    """The end of a message about an unknown name: the closest known one, and a list that `plural` introduces.
 
     >>> suggest("state", ["time", "State"], "Its columns")
     'Did you mean "State"? Its columns are: time, State.'
     """
     names = {option.casefold(): option for option in known}
     close = difflib.get_close_matches(name.casefold(), names, n=1)
-    listed = ", ".join(list(names.values())[:20]) + (", ..." if len(names) > 20 else "")
-    return (f'Did you mean "{names[close[0]]}"? ' if close else "") + f"{plural} are: {listed}."
+    listed = list(names.values())
+    if len(listed) > MOST_LISTED:
+        listed[MOST_LISTED:] = ["..."]
+    options = f"{plural} are: {', '.join(listed)}."
+    return f'Did you mean "{names[close[0]]}"? {options}' if close else options

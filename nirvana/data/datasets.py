@@ -12,11 +12,9 @@ from nirvana.data.arrays import Data, class_indices
 from nirvana.data.cases import Case
 from nirvana.data.images import images
 from nirvana.data.images.loading import load_images
-from nirvana.data.lidar.loading import lidar_folder, load_points
+from nirvana.data.lidar.loading import load_points
 from nirvana.data.scaling import encode
 from nirvana.data.tables.loading import load_table
-
-__all__ = ["Data", "lidar_folder", "load"]
 
 
 def load(

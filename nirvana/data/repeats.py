@@ -78,9 +78,12 @@ def is_overlap_beyond_chance(train_hashes: np.ndarray, hashes: np.ndarray) -> bo
 
 def near_copy_clusters(measurements: np.ndarray) -> np.ndarray | None:
     """Each row's cluster, if most of these distinct rows lie in small, tight clusters. Otherwise None."""
-    if measurements.shape[1] < 3 or len(measurements) < 60:
-        return None  # in fewer dimensions, close pairs are common by chance
-    points = pd.DataFrame(measurements[:, :NEAR_COPY_COLUMNS]).rank(pct=True).fillna(0.5).to_numpy()
+    table = pd.DataFrame(measurements)
+    # Rows cluster by chance where many share a value, as with counts, and where there are few dimensions.
+    continuous = [name for name in table if table[name][:2_000].value_counts(True, dropna=False).max() < 0.1]
+    if len(continuous) < 3 or len(table) < 60:
+        return None
+    points = table[continuous[:NEAR_COPY_COLUMNS]].rank(pct=True).fillna(0.5).to_numpy()
     tree = KDTree(points, balanced_tree=False)
     probes = points[:: max(1, len(points) // 200)]
     neighbours = min(NEIGHBOURS, len(points) // 10)

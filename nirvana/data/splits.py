@@ -11,12 +11,7 @@ from scipy.ndimage import binary_dilation
 
 from nirvana.errors import InputError
 
-PUBLISHED = "as published"
-RANDOM_ROWS = "no leak, random rows"
 HELD_OUT = "held out"
-PROTOCOLS = (PUBLISHED, HELD_OUT)
-
-TEST_SHARE = 0.33
 CALIBRATION_SHARE = 1 / 3  # of the rows outside the test part
 DEPLOYED_TRAINING_SHARE = 0.6
 STOP_SHARE = 0.15  # of the training part
@@ -131,16 +126,6 @@ def _as_split(parts: np.ndarray, ordered: bool) -> Split:
     return Split(*(np.flatnonzero(parts == part) for part in (TRAIN, STOP, CALIBRATION, TEST)))
 
 
-def held_out(strata: np.ndarray, groups: np.ndarray | None, ordered: bool, rng: np.random.Generator) -> Split:
-    """One split in which a third of the rows is tested."""
-    units = resampling_units(len(strata), groups, ordered)
-    calibration_share = (1 - TEST_SHARE) * CALIBRATION_SHARE
-    shares = (1 - TEST_SHARE - calibration_share, calibration_share, TEST_SHARE)
-    parts = np.array([TRAIN, CALIBRATION, TEST])[assign_parts(strata, units, shares, rng)]
-    _choose_stop_rows(parts, strata, units, rng)
-    return _as_split(parts, ordered)
-
-
 def cross_fitted(
     strata: np.ndarray, groups: np.ndarray | None, ordered: bool, rng: np.random.Generator, folds: int = 3
 ) -> list[Split]:
@@ -156,12 +141,6 @@ def cross_fitted(
         _choose_stop_rows(parts, strata, units, rng)
         splits.append(_as_split(parts, ordered))
     return splits
-
-
-def as_published(rows: np.ndarray, rng: np.random.Generator) -> Split:
-    """The papers' split: a random third of `rows` is the test part, which also stops the training and calibrates."""
-    test, train = np.split(rng.permutation(rows), [round(TEST_SHARE * len(rows))])
-    return Split(train, test, test, test)
 
 
 def for_deployment(strata: np.ndarray, groups: np.ndarray | None, ordered: bool, rng: np.random.Generator) -> Split:

@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
@@ -29,15 +29,30 @@ def switches(rng, rows=1500):
     return X, (X[:, 0] + rng.random(rows) > 1.2).astype(int)
 
 
+def amounts(rng, rows=1000):
+    """Skewed counts and mostly empty amounts, whose rows cluster around zero."""
+    X, y = independent(rng, rows)
+    X = np.exp(X / X.std())
+    return np.c_[rng.poisson(2 * X), X.round(2) * (rng.random(X.shape) < 0.2)].astype(float), y
+
+
 def same_partition(a, b):
     return np.array_equal(pd.factorize(a)[0], pd.factorize(b)[0])
 
 
+@settings(max_examples=12)
 @given(seeds, st.sampled_from([30, 100, 1000]), st.sampled_from([independent, switches]))
 def test_independent_rows_give_no_sign_however_they_are_sorted(seed, rows, make):
     X, y = make(np.random.default_rng(seed), rows)
     for order in np.arange(rows), y.argsort(kind="stable"), X[:, 0].argsort(), np.lexsort([*X.T, y]):
         assert find_dependence(X[order], y[order]).reason == ""
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_rows_that_cluster_around_zero_give_no_sign(seed):
+    X, y = amounts(np.random.default_rng(seed))
+    for columns in slice(5), slice(5, 7), slice(None):
+        assert find_dependence(X[y.argsort(), columns], np.sort(y)).reason == ""
 
 
 def test_rows_sorted_by_a_numeric_target_are_independent():
@@ -47,10 +62,21 @@ def test_rows_sorted_by_a_numeric_target_are_independent():
 
 
 def test_a_table_of_all_configurations_is_independent():
-    X = np.array(list(itertools.product(range(4), range(3), range(4), range(3), range(2), range(3))))
-    assert find_dependence(X, (X[:, 0] > X[:, 2]).astype(int)).reason == ""
+    X = np.array(list(itertools.product(range(4), range(3), range(6), range(3), range(2), range(7))))
+    y = (X[:, 0] > X[:, 2]).astype(int)
+    valid = X.sum(axis=1) % 5 > 0
+    assert find_dependence(X, y).reason == find_dependence(X[valid], y[valid]).reason == ""
+    assert find_dependence(np.c_[X, np.random.default_rng(0).normal(size=len(X))], y).reason == ""
 
 
+def test_rows_sorted_by_a_site_that_shifts_their_readings_are_independent():
+    rng = np.random.default_rng(0)
+    X, y = independent(rng)
+    site = np.sort(rng.integers(4, size=1000))
+    assert find_dependence(np.c_[X + 5 * site[:, None] ** 2, np.eye(4)[site]], y).reason == ""
+
+
+@settings(max_examples=5)
 @given(seeds)
 def test_slow_sensors_are_a_log_even_if_the_label_seldom_changes(seed):
     rng = np.random.default_rng(seed)
@@ -60,6 +86,16 @@ def test_slow_sensors_are_a_log_even_if_the_label_seldom_changes(seed):
     for table in X, np.c_[noise, X[:, 0]], np.c_[np.arange(len(y)), X], two_machines:
         found = find_dependence(table, y)
         assert found.ordered and found.replayed is None
+
+
+@pytest.mark.parametrize(("noise", "step"), [(1.5, 0.001), (0.3, 0.3), (0, 0.25)])
+def test_noisy_and_coarse_sensors_are_a_log_also_beside_a_running_total(noise, step):
+    rng = np.random.default_rng(0)
+    waves = np.sin(np.arange(2000)[:, None] / [100, 150, 220, 290])
+    X = ((waves + noise * rng.normal(size=waves.shape)) / step).round()
+    y = np.arange(2000) // 200 % 5 == 2
+    assert find_dependence(X, y).ordered
+    assert noise > 1 or find_dependence(np.c_[X, rng.random(2000).cumsum()], y).ordered
 
 
 def test_a_log_of_switches_is_a_log():

@@ -14,7 +14,7 @@ from nirvana.errors import InputError
 def test_no_group_is_in_two_parts_and_no_row_is_lost(count, group_count, seed):
     rng = np.random.default_rng(seed)
     groups = np.arange(count) % group_count
-    split = splits.held_out(rng.integers(3, size=count), groups, False, rng)
+    split = splits.cross_fitted(rng.integers(3, size=count), groups, False, rng)[0]
     parts = split if group_count > 20 else (np.r_[split.train, split.stop], split.calibration, split.test)
     assert all(len(part) for part in split)
     assert sorted(np.concatenate(split)) == list(range(count))
@@ -25,7 +25,7 @@ def test_no_group_is_in_two_parts_and_no_row_is_lost(count, group_count, seed):
 @given(st.integers(0, 99))
 def test_parts_of_a_time_series_are_a_gap_apart(seed):
     rng = np.random.default_rng(seed)
-    split = splits.held_out(rng.integers(2, size=3600), None, True, rng)
+    split = splits.cross_fitted(rng.integers(2, size=3600), None, True, rng)[0]
     for a, b in itertools.combinations(split, 2):
         assert np.abs(a[:, None] - b).min() > 10
     assert 0.3 < len(split.test) / 3600 < 0.36
@@ -61,7 +61,7 @@ def test_cross_fitting_tests_each_row_once_and_keeps_units_whole(seed, kind):
 
 def test_too_few_groups_is_an_error():
     with pytest.raises(InputError, match="too few to split"):
-        splits.held_out(np.arange(40) % 2, np.arange(40) // 20, False, np.random.default_rng(0))
+        splits.cross_fitted(np.arange(40) % 2, np.arange(40) // 20, False, np.random.default_rng(0))
 
 
 def test_rebalancing_evens_the_classes_out_of_the_given_rows():

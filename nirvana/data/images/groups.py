@@ -14,25 +14,29 @@ from nirvana.errors import InputError
 COLUMNS = ("drive", "group")
 
 
-def _endings(file: str) -> list[str]:
+def _path_endings(file: str) -> list[str]:
     """The path, and what is left of it without one, two or more of its first folders."""
     parts = fold(file).replace("\\", "/").split("/")
     return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
 def _images_meant(entries: Sequence[str], names: Sequence[str], index: Path) -> list[str | None]:
-    """An entry may be a whole path, with either kind of slash, or just enough of its end to tell the images apart."""
+    """The image that each entry of the index names, or None.
+
+    An entry may be a whole path, with either kind of slash, or just enough of its end to tell the images apart.
+    """
     by_ending: dict[str, list[str]] = {}
     for name in names:
-        for ending in _endings(name):
+        for ending in _path_endings(name):
             by_ending.setdefault(ending, []).append(name)
-    whole, exact = {_endings(name)[0] for name in names}, set(names)
+    whole_paths = {_path_endings(name)[0] for name in names}
+    exact = set(names)
 
     def meant(entry: str) -> str | None:
         if entry in exact:
             return entry
-        own, *shorter = _endings(entry.removeprefix("./").removeprefix(".\\"))
-        found = by_ending.get(own) or next((by_ending[ending] for ending in shorter if ending in whole), [])
+        own, *shorter = _path_endings(entry.removeprefix("./").removeprefix(".\\"))
+        found = by_ending.get(own) or next((by_ending[ending] for ending in shorter if ending in whole_paths), [])
         if len(found) > 1:
             raise InputError(f'{index}: "{entry}" may be {found[0]} or {found[1]}. Write it as one of these.')
         return found[0] if found else None
@@ -43,7 +47,10 @@ def _images_meant(entries: Sequence[str], names: Sequence[str], index: Path) -> 
 def read_groups(
     index: Path, names: pd.Series, column: str | None, merge: Mapping[str, str]
 ) -> tuple[np.ndarray | None, list[str]]:
-    """A group number for each of `names`, and notes. An image with no group is one of its own."""
+    """A group number for each image in `names`, and notes. An image with no group gets one of its own.
+
+    `column` is the index's column of groups, if it has an unusual name. `merge` renames groups, to join them.
+    """
     table = pd.concat(read_chunks(index, ["file", *([column] if column else COLUMNS)]))
     column = column or next((name for name in COLUMNS if name in map(fold, table.columns)), None)
     if column is None:
@@ -56,7 +63,8 @@ def read_groups(
             "entry": entries.tolist(),
         }
     )
-    strays, unlisted = listed.entry[listed.image.isna() & (listed.entry != "")], names[~names.isin(listed.image)]
+    strays = listed.entry[listed.image.isna() & (listed.entry != "")]
+    unlisted = names[~names.isin(listed.image)]
     if len(strays) and len(unlisted):
         raise InputError(
             f'{index} lists "{strays.iloc[0]}", which is no image here, and lacks "{unlisted.iloc[0]}". '
@@ -67,5 +75,6 @@ def read_groups(
         raise InputError(f'{index} puts "{twice.iloc[0]}" in two groups. Keep one of its lines.')
     found = names.map(listed.set_index("image").group)
     alone = names[found.isna()]
-    notes = [f"{len(alone)} image(s) have no group in {index.name}, such as {name}." for name in alone[:1]]
-    return pd.factorize(found.astype(object).fillna(" " + names))[0], notes
+    notes = [f"{len(alone)} image(s) have no group in {index.name}, such as {alone.iloc[0]}."] if len(alone) else []
+    own_groups = " " + names  # no listed group has a space in it
+    return pd.factorize(found.astype(object).fillna(own_groups))[0], notes

@@ -107,7 +107,7 @@ def drives(root: Path, frames: list[str]) -> list[str]:
     if mapping is None:
         days = recording_days(root, frames)
         warnings.warn(
-            f"Frames are grouped by their {len(set(days))} recording day(s). With the mapping/ folder of KITTI's object "
+            f"Frames are grouped by their {len(set(days))} recording day(s). With the mapping/ folder of the object "
             f"devkit in {root.parent} they would be grouped by drive, which gives more groups and narrower intervals.",
             stacklevel=2,
         )

@@ -41,11 +41,3 @@ def find_column(name: str, columns: Sequence[str], source: str) -> str:
     if is_headerless(columns):
         raise InputError(f'{source} has no column "{name}": it has no header, so its columns are 1 to {len(columns)}.')
     raise InputError(f'{source} has no column "{name}". {suggest(name, columns, "Its columns")}')
-
-
-def __getattr__(name: str) -> type:  # until the validator imports it from its own module
-    if name != "Schema":
-        raise AttributeError(name)
-    from nirvana.data.tables.schema import Schema
-
-    return Schema

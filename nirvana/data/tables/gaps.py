@@ -27,7 +27,7 @@ def find_gap_markers(values: np.ndarray) -> tuple[float, ...]:
     """
     numbers, counts = np.unique(values[np.isfinite(values)], return_counts=True)
     if len(numbers) <= FEW_VALUES:
-        return _markers_among_codes(numbers)
+        return _markers_among_codes(numbers, counts)
     # Each distinct number counts once, so that it does not matter how common a marker is.
     low, high = np.quantile(numbers, [0.1, 0.9])
     distance = np.maximum(low - numbers, numbers - high) / (high - low)
@@ -40,24 +40,38 @@ def find_gap_markers(values: np.ndarray) -> tuple[float, ...]:
             candidates.append(index)
     if len(candidates) > 4:
         candidates = [index for index in candidates if is_customary(numbers[index])]  # the others are a long tail
-    markers = []
+    markers = _negative_nines(numbers, counts)
     for index in candidates:
         # A real reading has others around it. A few wild readings do not vouch for a marker.
         around = (distance > distance[index] / 2) & ((numbers < low) == (numbers[index] < low))
         around[candidates] = False
         if 5 * counts[around].sum() <= counts[index]:
-            markers.append(float(numbers[index]))
+            markers.add(float(numbers[index]))
     return tuple(sorted(markers))
 
 
-def _markers_among_codes(numbers: np.ndarray) -> tuple[float, ...]:
-    """A few numbers have no usual spread, so only a customary marker counts."""
-    customary = np.array([is_customary(number) for number in numbers], bool)
-    rest = numbers[~customary]
+def _negative_nines(numbers: np.ndarray, counts: np.ndarray) -> set[float]:
+    """In a column of wide range, -999 need not be far. It shows as the only negative, or as by far the commonest."""
+    negative = np.flatnonzero(numbers < 0)
+    if not len(negative):
+        return set()
+    commonest = negative[counts[negative].argmax()]
+    runner_up = np.delete(counts[negative], counts[negative].argmax()).max(initial=0)
+    stands_out = counts[commonest] >= 4 * runner_up
+    return {float(numbers[commonest])} if stands_out and is_customary(numbers[commonest]) else set()
+
+
+def _markers_among_codes(numbers: np.ndarray, counts: np.ndarray) -> tuple[float, ...]:
+    """A few numbers have no usual spread, so a marker must be customary, or of quite another size than the rest."""
+    suspect = np.array([is_customary(number) for number in numbers], bool)
+    if len(numbers) > 2:
+        suspect[0] |= counts[0] >= FEWEST_REPEATS and numbers[0] < 0 <= numbers[1]
+        suspect[-1] |= counts[-1] >= FEWEST_REPEATS and numbers[-1] > 100 * max(1, abs(numbers[-2]))
+    rest = numbers[~suspect]
     if len(rest) < 2:
         return ()
     far = np.maximum(rest.min() - numbers, numbers - rest.max()) > FAR_AMONG_CODES * np.ptp(rest)
-    return tuple(numbers[customary & far].tolist())
+    return tuple(numbers[suspect & far].tolist())
 
 
 def is_marker(values: np.ndarray, markers: tuple[float, ...]) -> np.ndarray:

@@ -27,6 +27,8 @@ def find_layout(rows: list[Row], expect: Sequence[str], source: str) -> Layout:
     header, first_row = _Head(rows, width).find_header(expect)
     if header is None:
         return Layout(column_names([str(number) for number in range(1, width + 1)], source), first_row)
+    if header[0] == "#" and len(header) == width + 1:  # as NumPy writes a header above numbers between spaces
+        header = header[1:]
     data = rows[first_row:]
     in_use = [any(row[index] for row in data if index < len(row)) for index in range(width)]
     if len(header) == width - 1 > 1 and in_use[-1] and _starts_with_row_names(data):

@@ -10,7 +10,6 @@ import pandas as pd
 from nirvana.data.tables import kinds, leaks
 from nirvana.data.tables.categories import MISSING, distinct, to_codes
 from nirvana.data.tables.columns import find_column, fold
-from nirvana.data.tables.labels import match_labels as match_labels
 from nirvana.data.tables.labels import read_label
 from nirvana.data.tables.rows import Rows, count_rows
 from nirvana.data.tables.schema import Column, Schema

@@ -9,7 +9,8 @@ import pandas as pd
 from nirvana.data import repeats
 from nirvana.data.arrays import Data
 from nirvana.data.cases import Case
-from nirvana.data.dependence import Dependence, find_dependence, find_repeats, replayed_rows
+from nirvana.data.dependence import Dependence, find_dependence, find_repeats
+from nirvana.data.order import replayed_rows
 from nirvana.data.scaling import encode
 from nirvana.data.tables.labelled import Labelled, read_labelled
 from nirvana.data.tables.times import time_order

@@ -149,10 +149,11 @@ def holds_times(text: pd.Series) -> bool:
     sample = sample[[fold(cell) not in MISSING_AMONG_NUMBERS for cell in sample.tolist()]]
     if sample.empty:
         return False
-    dates = _cut(_tidied(sample))["date"].tolist()
-    # Eight digits alone are left to be a number. A time of day alone has an empty date.
+    dates = _cut(_tidied(sample))["date"].tolist()  # empty for a time of day alone
     readable = [not date or any(np.isfinite(_read_date(date, order)) for order in DATE_ORDERS) for date in dates]
-    return bool(np.mean(readable & ~sample.str.isdecimal().to_numpy()) > 0.8)
+    # Eight digits alone are left to be a number, and a month with one small number, such as MAR-1, to be a code.
+    is_whole = sample.str.contains(r"[0-9][^0-9]+[0-9]|[A-Za-z].*[0-9]{4}").to_numpy()
+    return bool(np.mean(readable & is_whole) > 0.8)
 
 
 def read_times(text: pd.Series, source: str, date_order: str = "") -> Times:

@@ -58,6 +58,8 @@ def workbook(path, **sheets):
         PLAIN.replace("auto", '"auto"'),
         "\ufeff" + PLAIN.replace("\n", "\r\n"),
         PLAIN.replace("\n", "\r"),
+        "# " + PLAIN.replace(",", " "),
+        PLAIN.replace("off", "off\0\0"),
         "sep=;\n" + PLAIN.replace(",", ";"),
         "Pump 4, east hall\n\n" + PLAIN,
         "Pump 4,,\nExported,2024-01-31,\n,,\n" + PLAIN,

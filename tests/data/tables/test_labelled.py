@@ -237,6 +237,12 @@ def test_a_repeated_far_value_is_a_named_gap_unless_the_column_is_kept(read, lon
     assert read(long_plant, keep=["flow"]).features.flow.tolist() == long_plant.flow.tolist()
 
 
+@pytest.mark.parametrize(("marker", "low", "high"), [(-999, 0, 5000), (-999, -3000, 3000), (-777, 0, 4), (255, 0, 2)])
+def test_a_marker_is_found_in_a_wide_column_and_among_codes(read, long_plant, marker, low, high):
+    values = np.where(long_plant.index % 50, np.random.default_rng(0).integers(low, high, 1000), marker)
+    assert read(long_plant.assign(flow=values)).features.flow.isna().tolist() == (values == marker).tolist()
+
+
 def test_long_tails_idle_zeros_and_readings_that_go_with_the_label_are_no_gaps(read, long_plant):
     rng = np.random.default_rng(1)
     table = long_plant.assign(

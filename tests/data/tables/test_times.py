@@ -42,7 +42,9 @@ def test_shuffled_timestamps_are_read_in_every_form(form):
     np.testing.assert_array_equal(read_times(text, "a.csv").seconds, seconds(moments))
 
 
-@pytest.mark.parametrize("cell", ["1.2.3", "10.0.0.1", "T-12", "2024-001", "Monday", "May", "12345678", "3 kg", "1-5"])
+@pytest.mark.parametrize(
+    "cell", ["1.2.3", "10.0.0.1", "T-12", "2024-001", "Monday", "May", "12345678", "3 kg", "1-5", "MAR-1"]
+)
 def test_other_text_is_no_timestamp(cell):
     assert not holds_times(pd.Series([cell] * 5))
 
