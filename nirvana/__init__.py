@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from nirvana.environment import choose_quiet_tensorflow
+from nirvana.environment import choose_quiet_tensorflow, without_startup_messages
 
 if TYPE_CHECKING:
     from nirvana import generating as generating
@@ -54,7 +54,8 @@ __all__ = list(PUBLIC_NAMES)
 def __getattr__(name: str) -> Any:
     if name not in PUBLIC_NAMES:
         raise AttributeError(f"module 'nirvana' has no attribute {name!r}")
-    module = importlib.import_module(f"nirvana.{PUBLIC_NAMES[name]}")
+    with without_startup_messages():
+        module = importlib.import_module(f"nirvana.{PUBLIC_NAMES[name]}")
     return module if name in _MODULES else getattr(module, name)
 
 

@@ -51,7 +51,7 @@ class Claim:
     def verdict(self, estimate: "Estimate") -> str:
         if math.isnan(estimate.low):
             return UNTESTABLE
-        if estimate.high <= self.above or estimate.low >= self.below:
+        if estimate.high < self.above or estimate.low > self.below:
             return FAILS
         if self.margin and estimate.high < self.above + self.margin:
             return TOO_SMALL

@@ -16,6 +16,7 @@ SATELLITE = BUILT_IN["satellite"]
     ("claim", "low", "mean", "high", "verdict"),
     [
         ("RQ4a", -0.03, -0.02, -0.01, "does not hold"),
+        ("RQ4a", 0, 0, 0, "too small to matter"),
         ("RQ4a", -0.01, 0.0, 0.01, "too small to matter"),
         ("RQ4a", 0.005, 0.01, 0.015, "too small to matter"),
         ("RQ4a", 0.005, 0.015, 0.025, "inconclusive"),
