@@ -34,9 +34,10 @@ class Answer(NamedTuple):
 
     @property
     def name(self) -> str:
-        """Such as "RQ1 by entropy", with the case if it has to be told from others."""
+        """Such as "RQ1 (by entropy)", with the case if it has to be told from others."""
         case = f"on {self.result.name}" if self.is_one_of_several_cases else ""
-        return " ".join(filter(None, [self.record["claim"], self.record["variant"], case]))
+        variant = f"({self.record['variant']})" if self.record["variant"] else ""
+        return " ".join(filter(None, [self.record["claim"], variant, case]))
 
     @property
     def committed(self) -> Record | None:
@@ -95,7 +96,7 @@ def comparison(results: list[CaseResult]) -> str:
     if not pairs:
         return ""
     different = [
-        f"{Answer(result, own, True).name} ({own['verdict']}; committed: {committed['verdict']})"
+        f'{Answer(result, own, True).name} went from "{committed["verdict"]}" to "{own["verdict"]}"'
         for result, own, committed in pairs
         if own["verdict"] != committed["verdict"]
     ]
@@ -103,7 +104,7 @@ def comparison(results: list[CaseResult]) -> str:
     sentence = (
         f"In your own run of {cases}, {len(pairs) - len(different)} of {len(pairs)} verdicts match the committed ones."
     )
-    return f"{sentence} These differ: {'; '.join(different)}." if different else sentence
+    return f"{sentence} {'; '.join(different)}." if different else sentence
 
 
 def panel_size(results: list[CaseResult]) -> str:

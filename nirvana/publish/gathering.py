@@ -71,7 +71,8 @@ def _kind(case: Case) -> str:
 def _parameters(job: Job) -> dict[str, Any]:
     """What the notebook ran with: papermill's values, else its own. Paths on this machine are left out."""
     ran = job.notebook.parameters | job.parameters
-    ran |= {name: value for name, value in (("case", job.case.name), ("label", job.case.label)) if name in ran}
+    if isinstance(job.parameters.get("case"), dict):
+        ran |= {"case": job.case.name, "label": job.case.label}
     return {name: value for name, value in ran.items() if name != "out"}
 
 
@@ -80,7 +81,7 @@ def _shared_settings(studies: list[dict[str, Any]]) -> dict[str, Any]:
     values = defaultdict(list)
     for study in studies:
         for name, value in study.items():
-            if value not in (None, {}):
+            if value != {}:  # a notebook that trained nothing has no network
                 values[name].append(value)
     return {name: max(found, key=found.count) for name, found in values.items()}
 
@@ -138,7 +139,7 @@ def _write_case(jobs: list[Job], options: dict[str, Any], folder: Path) -> None:
 
     shared = {"profile": {"name": options["profile"]}, "seed": options["seed"]} | _shared_settings([*studies.values()])
     exceptions = {
-        notebook: {name: value for name, value in study.items() if value not in (None, {}, shared.get(name))}
+        notebook: {name: value for name, value in study.items() if value not in ({}, shared.get(name))}
         for notebook, study in studies.items()
     }
     finished = datetime.fromtimestamp(max(job.receipt.stat().st_mtime for job in jobs), UTC)

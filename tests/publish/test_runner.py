@@ -50,12 +50,12 @@ def test_only_what_an_edit_reaches_is_run_again(workbook, capfd):
 
 
 def test_run_json_and_the_page_give_the_parameters_that_ran(workbook):
-    for name, rate in (("first", 0.1), ("saved", 0.3), ("third", 0.1)):
+    for name, rate in (("first", None), ("saved", 0.3), ("third", None)):
         workbook.write(name, parameters=f'case = "robot"\nprofile = "paper"\nseed = 0\nrate = {rate}\nout = None')
     assert workbook.run("power-plant", "--seed", "7") == 0
     run = json.loads(workbook.read("power-plant/run.json"))
     assert run["parameters"]["saved"] == {"case": "power-plant", "profile": "default", "seed": 7, "rate": 0.3}
-    assert (run["run"]["rate"], run["exceptions"]) == (0.1, {"saved": {"rate": 0.3}})
+    assert (run["run"]["rate"], run["exceptions"]) == (None, {"saved": {"rate": 0.3}})
     page = workbook.read("power-plant/saved.md")
     assert "case = 'power-plant'" in page and "rate = 0.3" in page and '"robot"' not in page
 
@@ -156,7 +156,7 @@ def test_a_rerun_is_compared_with_the_committed_result_and_a_smoke_run_counts_fo
 
     assert workbook.run("panel", "--seed", "2", "--profile", "smoke") == 0
     assert "    No. " in capfd.readouterr().out
-    assert "**Yes**" not in workbook.read("README.md")
+    assert "**Yes." not in workbook.read("README.md")
     assert main(["accept", "--reports", str(workbook.out)]) == 1
 
 

@@ -43,7 +43,7 @@ def test_nothing_private_is_published_or_left_for_git(awkward):
 
 def test_an_added_notebook_has_its_page_its_claim_and_its_links(awkward):
     assert "Added notebooks" in awkward.read("README.md")
-    assert "**Yes**" in awkward.read("claims/my-2fclaim.md")
+    assert "**Yes." in awkward.read("claims/my-2fclaim.md")
     page = awkward.read("satellite/mine.md")
     assert "See [the other](../satellite/other.md), nothing and [the method](../../docs/method.md)." in page
     assert 'href="../docs/method.html"' in (awkward.site / "satellite/mine.html").read_text()

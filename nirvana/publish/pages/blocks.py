@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
 
+from nirvana.publish.answers import Answer
 from nirvana.publish.results import CaseResult, Record
 from nirvana.publish.tables import Grid, pipe_table, to_markdown
 from nirvana.publish.text import html_text, markdown
@@ -66,13 +67,14 @@ def case_link(result: CaseResult, top: str) -> str:
     return link(result.heading, f"{top}{result.name}/README.md")
 
 
-def headline(record: Record) -> str:
-    """The answer, with its first word in bold."""
-    return re.sub(r"^(Yes|No(?!t)|Open|Not testable here)", r"**\1**", markdown(record["headline"]))
+def question(asked: Answer, top: str) -> str:
+    """A claim's name, as a link to its page, and its question."""
+    return f"{link(asked.name, top + claim_path(asked.record['claim']))}: {markdown(asked.record['question'])}"
 
 
-def answer(record: Record) -> str:
-    return f"{headline(record)} {markdown(record['effect'])}".strip()
+def answer(record: Record, between: str = " ") -> str:
+    """The answer in bold, and then the size of the effect."""
+    return between.join(filter(None, [f"**{markdown(record['headline'])}**", markdown(record["effect"])]))
 
 
 def origin(result: CaseResult) -> str:

@@ -17,7 +17,7 @@ from nirvana.publish.text import markdown
 def _described(value: Any) -> str:
     """A setting in words, leaving out its parts that are not set."""
     if isinstance(value, dict):
-        parts = [(name.replace("_", " "), part) for name, part in value.items() if part is not None]
+        parts = [(name.replace("_", " "), part) for name, part in value.items() if part not in (None, [])]
         return ", ".join(
             f"{name} ({_described(part)})" if isinstance(part, dict) else f"{name} {part}" for name, part in parts
         )
@@ -26,7 +26,9 @@ def _described(value: Any) -> str:
 
 def _settings_table(settings: dict[str, Any]) -> str:
     names = {"rows": "rows", "rate": "dropout rate", "network": "network", "profile": "sizes"}
-    rows = [[words, markdown(_described(settings[name]))] for name, words in names.items() if name in settings]
+    rows = [
+        [words, markdown(_described(settings[name]))] for name, words in names.items() if settings.get(name) is not None
+    ]
     return blocks.table(["Setting", "Value"], rows)
 
 
@@ -50,8 +52,7 @@ def _shown(output: dict[str, str], result: CaseResult) -> str:
         item = next(item for item in result.items if (item["stem"], item["kind"]) == (output["item"], output["kind"]))
         return blocks.item(result, item, "../")
     record = result.verdict_on(output["claim"], output["variant"]) or {}
-    name = link(Answer(result, record).name, f"../{blocks.claim_path(record['claim'])}")
-    return f"> {name}: {markdown(record['question'])} {blocks.answer(record)}"
+    return f"> {blocks.question(Answer(result, record), '../')} {blocks.answer(record)}"
 
 
 def notebook_page(result: CaseResult, notebook: str, results: list[CaseResult]) -> Page:
@@ -82,9 +83,8 @@ def _verdicts(result: CaseResult) -> str:
     rows = []
     for record in result.claims:
         answer = Answer(result, record)
-        page = link(answer.name, "../" + blocks.claim_path(record["claim"]))
-        claim = f"{page}: {markdown(record['question'])}"
-        rows.append([claim, blocks.answer(record), blocks.answer(answer.committed) if answer.committed else ""])
+        committed = blocks.answer(answer.committed, "<br>") if answer.committed else ""
+        rows.append([blocks.question(answer, "../"), blocks.answer(record, "<br>"), committed])
     return blocks.table(["Claim", "Answer on this case", "The committed answer"], rows)
 
 
@@ -102,7 +102,7 @@ def case_page(result: CaseResult, results: list[CaseResult]) -> Page:
     findings = [markdown(each["text"]) for each in result.run["findings"] if each["finding"]]
     exports = [f"{item['stem']}.{item['formats'][0]}" for item in result.items if item["kind"] == "exports"]
     exceptions = [
-        f"{markdown(notebook)} ran with other settings: {markdown(_described(settings))}."
+        f"{markdown(notebook)} ran with other settings: {markdown(_described(settings) or 'the defaults')}."
         for notebook, settings in result.run["exceptions"].items()
     ]
     title = f"{markdown(result.run['title'])}. " if result.run["title"] else ""

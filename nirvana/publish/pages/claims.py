@@ -35,9 +35,12 @@ def _verdict(record: Record) -> str:
 
 def _general_answer(answer: Answer) -> str:
     record = answer.record
-    sentences = [f"{markdown(answer.name)}: {blocks.answer(record)}"]
+    sentences = [] if answer.name == record["claim"] else [f"{markdown(answer.name)}:"]
+    sentences.append(blocks.answer(record))
     if record["evidence"]:
-        sentences.append(f"This rests on {markdown(record['evidence'])}, in {blocks.case_link(answer.result, '../')}.")
+        sentences.append(
+            f"The evidence, from {blocks.case_link(answer.result, '../')}: {markdown(record['evidence'])}."
+        )
     if answer.committed:
         sentences.append(f"The committed answer: {blocks.answer(answer.committed)}")
     return " ".join(sentences)
@@ -56,7 +59,7 @@ def _forest_plot(key: str, results: list[CaseResult], folder: Path) -> list[str]
         return found
     stem = Path(blocks.claim_path(key)).stem
     forest.save_forest(rows, folder / "figures" / f"claim_{stem}")
-    return [blocks.figure(f"{key} on each case. {forest.CAPTION}", f"../figures/claim_{stem}")]
+    return [blocks.figure(f"{key} on each case. {forest.caption(rows)}", f"../figures/claim_{stem}")]
 
 
 def _each_case(key: str, results: list[CaseResult]) -> list[str]:
@@ -83,7 +86,8 @@ def _each_case(key: str, results: list[CaseResult]) -> list[str]:
         "The paper prints",
         "Committed",
     ]
-    found = [blocks.table(headings, rows), PROTOCOLS]
+    in_points = any(record["unit"] for _, record in verdicts_on(key, results))
+    found = [blocks.table(headings, rows), f"In this table 0.01 is 1 point. {PROTOCOLS}" if in_points else PROTOCOLS]
     for result in results:
         said = [each["text"] for each in result.run["findings"] if key in each["claims"] and not each["finding"]]
         items = [item for item in result.items if key in item["claims"] and result.kind != "panel"]
@@ -93,31 +97,28 @@ def _each_case(key: str, results: list[CaseResult]) -> list[str]:
     return found
 
 
+def _from_their_number_to_ours(record: Record) -> str:
+    variant = f" ({record['variant']})" if record["variant"] else ""
+    sentences = [f"The paper prints {number(record['published'])}{variant}."]
+    if record["as_published"] is not None:
+        sentences.append(f"Its procedure gives us {number(record['as_published'])}.")
+    return " ".join([*sentences, f"Held out it is {number(record['held_out'])}."])
+
+
 def _differences(key: str, results: list[CaseResult]) -> list[str]:
-    """Where the paper's number and ours part ways, and the notebooks' findings on why."""
+    """The paper's number beside ours, and the notebooks' findings on why. Only the paper's own data is unfolded."""
     found = []
     for result in results:
-        lines = [
-            f"The paper prints {number(record['published'])}{_for_variant(record)}. "
-            + (
-                f"Its procedure gives us {number(record['as_published'])}. "
-                if record["as_published"] is not None
-                else ""
-            )
-            + f"Held out it is {number(record['held_out'])}."
-            for record in result.claims
-            if record["claim"] == key and None not in (record["published"], record["held_out"])
-        ]
-        lines += [each["text"] for each in result.run["findings"] if key in each["claims"] and each["finding"]]
-        if lines:
-            found += [f"**{markdown(result.heading)}**", blocks.bullets(list(map(markdown, lines)))]
+        records = [each for _, each in verdicts_on(key, [result]) if None not in (each["published"], each["held_out"])]
+        findings = [each["text"] for each in result.run["findings"] if key in each["claims"] and each["finding"]]
+        lines = blocks.bullets([markdown(line) for line in [*map(_from_their_number_to_ours, records), *findings]])
+        if lines and found and result.kind != "paper's data":
+            found.append(blocks.folded(f"The same on {result.heading}", [lines]))
+        elif lines:
+            found += [f"**On {markdown(result.heading)}**", lines]
     if found or not paper_of(key):
         return found
     return ["No case in this report has a published number for this statistic, so there is none to compare with."]
-
-
-def _for_variant(record: Record) -> str:
-    return f" ({record['variant']})" if record["variant"] else ""
 
 
 def claim_page(key: str, results: list[CaseResult], folder: Path) -> Page:
@@ -143,8 +144,9 @@ def _matrix(keys: list[str], results: list[CaseResult]) -> str:
     """A row for each claim and variant, and a column for each case that judged any of them."""
     rows = []
     for key in keys:
-        for variant, first in {record["variant"]: record for _, record in verdicts_on(key, results)}.items():
-            row = [f"{link(f'{key} {variant}', f'../{blocks.claim_path(key)}')}: {markdown(first['question'])}"]
+        variants = {record["variant"]: Answer(result, record) for result, record in verdicts_on(key, results)}
+        for variant, answer in variants.items():
+            row = [blocks.question(answer, "../")]
             for result in results:
                 record = result.verdict_on(key, variant)
                 row.append(_matrix_cell(result, record) if record else "")

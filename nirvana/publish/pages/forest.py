@@ -12,15 +12,22 @@ from nirvana.publish.results import Record
 
 # Blue, vermilion and grey, which colour-blind readers can tell apart.
 COLOURS = {"yes": "#0173b2", "no": "#c44e00", "open": "#555555", "": "#888888"}
-CAPTION = (
-    "The dot is the effect on held-out data, and its bar the 95% interval. A claim holds in the blue range. Grey marks "
-    "a gain too small to matter, and a diamond the paper's own number."
-)
 LABEL_WIDTH = 1.45  # the room for the labels, where the strip of numbers is 1 wide
 
 
 def can_be_drawn(record: Record) -> bool:
     return record["low"] is not None and (record["above"], record["below"]) != (None, None)
+
+
+def caption(rows: list[tuple[str, Record]]) -> str:
+    sentences = [
+        "The dot is the effect on held-out data, and its bar the 95% interval. A claim holds in the blue range."
+    ]
+    if any(record["margin"] for _, record in rows):
+        sentences.append("Grey marks a gain too small to matter.")
+    if any(record["published"] is not None for _, record in rows):
+        sentences.append("A diamond is the paper's own number.")
+    return " ".join(sentences)
 
 
 def _range(records: list[Record]) -> tuple[float, float]:
@@ -43,7 +50,7 @@ def _draw_row(axes: Axes, y: float, label: str, record: Record, limits: tuple[fl
     above = limits[0] if record["above"] is None else record["above"]
     below = limits[1] if record["below"] is None else record["below"]
     edges = [limits[0], above, above + record["margin"], below, limits[1]]
-    for left, right, shade in zip(edges, edges[1:], ["#fafafa", "#e2e2e2", "#cfe5f3", "#fafafa"], strict=False):
+    for left, right, shade in zip(edges, edges[1:], ["#fafafa", "#d9d9d9", "#cfe5f3", "#fafafa"], strict=False):
         axes.fill_betweenx([y - 0.16, y + 0.16], x(left), x(right), color=shade, linewidth=0)
     for line in (record["above"], record["below"]):
         if line is not None:

@@ -11,7 +11,7 @@ from nirvana.publish.pages import blocks, forest
 from nirvana.publish.pages.blocks import Page, link, section
 from nirvana.publish.pages.links import with_links_moved
 from nirvana.publish.pages.papers import PAPERS, citation, paper_of
-from nirvana.publish.results import CaseResult, verdicts_on
+from nirvana.publish.results import CaseResult, Record, verdicts_on
 from nirvana.publish.text import markdown
 
 QUESTION = "Does Monte Carlo dropout tell when a network is wrong?"
@@ -29,21 +29,25 @@ def _paper_prints(answer: Answer, results: list[CaseResult]) -> str:
     )
 
 
+def _amount_of_data(record: Record) -> str:
+    """The first part of a verdict's evidence. The claim's page has the rest."""
+    return markdown(record["evidence"].partition(";")[0])
+
+
 def _answers_table(shown: list[Answer], results: list[CaseResult]) -> str:
     rows = []
     for answer in shown:
         record = answer.record
-        data = markdown(record["evidence"])
+        data = _amount_of_data(record)
         if answer.result.kind != "panel":
             data = ": ".join(filter(None, [blocks.case_link(answer.result, ""), data]))
-        words = blocks.answer(record)
+        words = blocks.answer(record, "<br>")
         if committed := answer.committed:
-            words += f"<br>*Committed, on {markdown(committed['evidence'])}:* {blocks.answer(committed)}"
-        question = f"{link(answer.name, blocks.claim_path(record['claim']))}: {markdown(record['question'])}"
+            words += f"<br>*Committed, on {_amount_of_data(committed)}:* {blocks.answer(committed)}"
         printed = markdown(_paper_prints(answer, results))
         if not printed and answer.result.kind == "panel":
             printed = "no such number"
-        rows.append([question, words, printed, data])
+        rows.append([blocks.question(answer, ""), words, printed, data])
     return blocks.table(["Claim", "Answer", "The paper prints", "Rests on"], rows)
 
 
@@ -60,7 +64,7 @@ def _claims(results: list[CaseResult], folder: Path, level: str) -> list[str]:
     if rows := [(label, record) for label, record in rows if forest.can_be_drawn(record)]:
         stamp = answers.SMOKE_WARNING if answers.is_only_smoke(results) else ""
         forest.save_forest(rows, folder / "figures/claims", stamp)
-        caption = f"All claims, each on its own scale. {forest.CAPTION}"
+        caption = f"All claims, each on its own scale. {forest.caption(rows)}"
         found += [f"{level} All claims in one figure", blocks.figure(caption, "figures/claims")]
     return found
 

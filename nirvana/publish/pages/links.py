@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 # Code comes first, so that whatever looks like a link inside it is passed over.
 CODE_OR_LINK = re.compile(
-    r"^(?P<fence>`{3,}).*?^(?P=fence)$|\\.|`[^`\n]*`|"
-    r"(?P<label>!?\[(?P<text>(?:\\.|[^\\\[\]])*)\])\((?P<target>[^()\s]+)\)",
+    r"^(?P<fence>`{3,}).*?^(?P=fence)$"  # a block of code
+    r"|\\.|`[^`\n]*`"  # an escaped character, or code in a line
+    r"|(?P<label>!?\[(?P<text>(?:\\.|[^\\\[\]])*)\])\((?P<target>[^()\s]+)\)",
     re.MULTILINE | re.DOTALL,
 )
 

@@ -1,5 +1,6 @@
 """A page for each paper, with its figures and tables in its order and under its names."""
 
+import re
 import tomllib
 from collections import defaultdict
 from pathlib import Path
@@ -35,6 +36,10 @@ def _stacked_table(name: str, cases: list[tuple[CaseResult, dict[str, Any]]], fo
     smoke = [result.name for result, _ in cases if result.is_smoke]
     captions = [item["caption"] for _, item in cases]
     caption = max(captions, key=captions.count)
+    common = re.split(r"(?<=\.) ", caption)
+    for result, item in cases:
+        if its_own := [sentence for sentence in re.split(r"(?<=\.) ", item["caption"]) if sentence not in common]:
+            caption += f" For {result.name}: {' '.join(its_own)}"
     if marked:
         caption += f" Among the data sets: {'; '.join(marked)}."
     if smoke:

@@ -1,7 +1,8 @@
 """The page of Python names, read from the source text so that TensorFlow need not be imported."""
 
 import ast
-from pathlib import Path
+import re
+import textwrap
 
 import nirvana
 from nirvana.publish.notebooks import PACKAGE
@@ -27,7 +28,7 @@ def _signature(name: str, node: Definition) -> str:
     for argument in ast.walk(node.args):
         if isinstance(argument, ast.arg):
             argument.annotation = None
-    return f"{name}({ast.unparse(node.args).removeprefix('self').removeprefix(', ')})"
+    return f"{name}({re.sub(r'^(self|cls)(, |$)', '', ast.unparse(node.args))})"
 
 
 def _docstring(node: Definition | ast.Module) -> list[str]:
@@ -36,24 +37,32 @@ def _docstring(node: Definition | ast.Module) -> list[str]:
 
 
 def _entry(name: str, node: Definition) -> list[str]:
-    return [code(_signature(name, node)), *_docstring(node)]
+    return [code(textwrap.fill(_signature(name, node), 100, subsequent_indent="    ")), *_docstring(node)]
 
 
-def _source(module: str) -> Path:
-    path = PACKAGE.joinpath(*module.split("."))
-    return path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+def _parsed(module: str) -> ast.Module:
+    path = PACKAGE.parent.joinpath(*module.split("."))
+    return ast.parse((path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_text("utf-8"))
+
+
+def _offered_by(module: str) -> list[Definition]:
+    """What a module defines. A folder of modules offers what its `__init__.py` imports from them."""
+    found = _public(_parsed(module).body)
+    for node in ast.walk(_parsed(module)):
+        if isinstance(node, ast.ImportFrom) and node.module and node.module.startswith(f"{module}."):
+            imported = {alias.name for alias in node.names}
+            found += [each for each in _public(_parsed(node.module).body) if each.name in imported]
+    return found
 
 
 def python_reference() -> str:
-    blocks = ["# Python reference", "Every name that `nirvana` offers, with its own documentation."]
-    for name, module in nirvana.PUBLIC_NAMES.items():
-        if not _source(module).exists():
-            continue
-        tree = ast.parse(_source(module).read_text("utf-8"))
+    blocks = ["# Python reference", "Every name that `nirvana` offers, and the `Trial` that an experiment is given."]
+    for name, module in (nirvana.PUBLIC_NAMES | {"Trial": "study.trials"}).items():
+        offered = _offered_by(f"nirvana.{module}")
+        definition = next((node for node in offered if node.name == name), None)
         blocks.append(f"## `{name}`")
-        definition = next((node for node in _public(tree.body) if node.name == name), None)
-        blocks += _entry(f"nirvana.{name}", definition) if definition else _docstring(tree)
+        blocks += _entry(name, definition) if definition else _docstring(_parsed(f"nirvana.{module}"))
         if not isinstance(definition, ast.FunctionDef):  # a class has methods, and a module has functions
-            for member in _public((definition or tree).body):
+            for member in _public(definition.body) if definition else offered:
                 blocks += [f"### `{name}.{member.name}`", *_entry(f"{name}.{member.name}", member)]
     return "\n\n".join(blocks) + "\n"

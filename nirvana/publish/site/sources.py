@@ -12,7 +12,7 @@ from nirvana.publish.pages.links import with_links_moved
 from nirvana.publish.site.python_reference import python_reference
 
 # The manual's pages in the order of the menu. Any others follow.
-MANUAL = ("own-data", "logs", "validator", "files", "models", "lidar", "method", "data", "reports", "extending")
+MANUAL = ("own-data", "logs", "validator", "files", "models", "lidar", "method", "data", "reference", "reports")
 
 
 def _site_path(path: str) -> str:

@@ -23,6 +23,7 @@ for (const table of document.querySelectorAll("article table.docutils")) {
   for (const cell of table.querySelectorAll("td")) {
     if (headings[cell.cellIndex]) cell.dataset.heading = headings[cell.cellIndex];
     cell.classList.toggle("empty", !cell.textContent.trim());
+    cell.classList.toggle("number", /^-?[\d.,]+$/.test(cell.textContent.trim()) && cell.cellIndex > 0);
   }
 }
 fitTables();
