@@ -3,6 +3,7 @@
 import argparse
 import os
 import shutil
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +57,8 @@ def run_reproduce(args: argparse.Namespace) -> None:
         members.CASE if name == "panel" else case_named(name, label=args.label if name in tables else None)
         for name in args.cases
     ]
+    # A case file may name a module beside it that builds its network. The notebooks' kernels inherit this path.
+    sys.path += [str(_folder(name).absolute().parent) for name in args.cases if name.endswith(".toml")]
     # A smoke run is no result, so it takes the place of none unless it is told to.
     out = args.out or Path("reports-smoke" if args.profile == "smoke" else "reports")
     options = {"profile": args.profile, "seed": args.seed}

@@ -1,7 +1,9 @@
 """A job is one notebook on one case. It runs again only when something that it depends on has changed."""
 
 import hashlib
+import importlib.util
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -75,12 +77,22 @@ def _data_files(case: Case, profile: str) -> list[Path]:
     return [*paths, data_folder() / members.AUTHORS_NETWORK] if BUILT_IN["robot"] in cases else paths
 
 
+def _builder_files(case: Case) -> list[Path]:
+    """The source of the module that a case names as the builder of its network."""
+    module = re.match(r"\w+", str((case.network or {}).get("build", "")))
+    found = importlib.util.find_spec(module[0]) if module else None
+    if found is None:
+        return []
+    in_packages = [file for folder in found.submodule_search_locations or [] for file in Path(folder).rglob("*.py")]
+    return sorted(in_packages) or [Path(str(found.origin))]
+
+
 def plan(cases: list[Case], notebooks: list[Notebook], options: dict[str, Any], work: Path) -> list[Job]:
     """The jobs of these cases. Each notebook gets those of the `options` that it has a parameter for."""
     package = source_digest(NOT_USED_BY_NOTEBOOKS)
     jobs = []
     for case in cases:
-        data = sizes_and_dates(_data_files(case, options["profile"]))
+        data = sizes_and_dates([*_data_files(case, options["profile"]), *_builder_files(case)])
         is_built_in = case in (members.CASE, *BUILT_IN.values())
         # A case brings its own label, so one that was saved in the notebook for another table must not stay.
         offered = options | {"case": case.name if is_built_in else vars(case), "label": None}

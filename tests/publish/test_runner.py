@@ -170,6 +170,17 @@ def test_a_table_can_be_a_case_and_a_smoke_run_has_its_own_folder(workbook, tmp_
     assert str(tmp_path) not in Path("reports-smoke/plant/run.json").read_text()
 
 
+def test_a_module_beside_a_case_file_imports_and_its_edits_are_noticed(workbook, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "pump.csv").write_text("x,state\n1,a\n")
+    (tmp_path / "pump.toml").write_text('data = ["pump.csv"]\nlabel = "state"\n[network]\nbuild = "nets:build"')
+    workbook.write("first", "import pkgutil", "report.say(pkgutil.resolve_name(found.network['build']))")
+    for text in ("narrow", "rather wide"):
+        (tmp_path / "nets.py").write_text(f"build = {text!r}")
+        assert workbook.run(str(tmp_path / "pump.toml")) == 0
+        assert text in workbook.read("pump/first.md")
+
+
 def test_make_keeps_spaces_and_sends_a_smoke_run_to_its_own_folder(tmp_path):
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin/nirvana").write_text('#!/bin/sh\nprintf "%s\\n" "$NIRVANA_DATA" "$@"')
