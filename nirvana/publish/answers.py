@@ -125,5 +125,7 @@ def as_text(results: list[CaseResult]) -> str:
         lines += [f"{answer.name}: {record['question']}", f"    {record['headline']} {record['effect']}".rstrip()]
         if answer.committed and answer.committed["verdict"] != record["verdict"]:
             lines.append(f"    Committed: {answer.committed['headline']}")
+    if any(result.kind == "simulated" and result.claims for result in results) and not lines:
+        lines.append("Simulated data gives no general answer. Its own verdicts are in the scorecard.")
     notes = [SMOKE_WARNING if is_only_smoke(results) else "", panel_size(results), comparison(results)]
     return "\n".join([*lines, *filter(None, notes)])

@@ -51,13 +51,26 @@ def _answers_table(shown: list[Answer], results: list[CaseResult]) -> str:
     return blocks.table(["Claim", "Answer", "The paper prints", "Rests on"], rows)
 
 
+def _what_stands_behind(shown: list[Answer]) -> str:
+    kinds = {(answer.result.kind, answer.result.run["lidar"]) for answer in shown}
+    if kinds == {("panel", False)}:
+        panel = link("the panel", "panel/README.md")
+        return f"These answers come from {panel}, in which each of many real data sets counts once."
+    if kinds == {("stand-in", True)}:
+        return (
+            "A small set of real objects stands in for the paper's Lyft data. If you have that, "
+            "`make reproduce CASES=lidar-lyft` tests the claims on it."
+        )
+    return ""
+
+
 def _claims(results: list[CaseResult], folder: Path, level: str) -> list[str]:
     """A table for each paper under a heading of this level, and one figure of all."""
     general = answers.general_answers(results)
     found = []
     for key, name in [*((key, paper["name"]) for key, paper in PAPERS.items()), (None, "Added notebooks")]:
         if shown := [answer for answer in general if paper_of(answer.record["claim"]) == key]:
-            found += [f"{level} {name}", _answers_table(shown, results)]
+            found += [f"{level} {name}", _what_stands_behind(shown), _answers_table(shown, results)]
     if any(answer.record["unit"] for answer in general):
         found.append("A point is a percentage point: from 90% to 92% is 2 points.")
     rows = [(f"{answer.name}: {answer.record['question']}", answer.record) for answer in general]
@@ -84,8 +97,10 @@ def _cases(results: list[CaseResult]) -> list[str]:
     present = {result.name for result in results}
     absent = [case for name, case in BUILT_IN.items() if name not in present]
     if absent and present & set(BUILT_IN):
-        how = {case.name: case.source or f"Run `make reproduce CASES={case.name}`." for case in absent}
-        lines = [f"**{case.name}**: {markdown(case.title)}. {how[case.name]}" for case in absent]
+        lines = [
+            f"**{case.name}**: {markdown(case.title)}. {case.source} The command is `make reproduce CASES={case.name}`."
+            for case in absent
+        ]
         found += ["Not run here:", blocks.bullets(lines)]
     return section("The cases", found)
 
