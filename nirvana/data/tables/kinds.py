@@ -27,6 +27,9 @@ GROUP_WORDS = {
 }
 # fmt: on
 AGE_WORDS = {"cycle", "cycles", "age", "hours", "days"}
+# Two objections to a column that the caller acts on.
+IS_EMPTY = "is empty"
+LIKE_AN_IDENTIFIER = "like an identifier"
 
 
 class Guess(NamedTuple):
@@ -45,19 +48,18 @@ def names_the_rows(name: str) -> bool:
     return name == ROW_NAMES or re.fullmatch(r"Unnamed: 0(\.\d+)?", name) is not None
 
 
-def guess_timestamp(rows: Rows, name: str) -> Guess:
+def timestamp_as_input(rows: Rows, name: str) -> Column:
     """How a column of timestamps is read, should the user ask to keep it as an input."""
-    column = Column(name, NUMBER)
-    if holds_times(rows.text(name)):
-        column = Column(name, DATE, date_order=read_times(rows.text(name), rows.source).date_order)
-    return Guess(column)
+    if not holds_times(rows.text(name)):
+        return Column(name, NUMBER)
+    return Column(name, DATE, date_order=read_times(rows.text(name), rows.source).date_order)
 
 
 def guess_kind(rows: Rows, name: str, y: np.ndarray, as_written: bool, every_category: bool) -> Guess:
     """`as_written` takes no number for a gap marker. `every_category` gives each an indicator, whatever the cost."""
     values = rows.numbers(name)
     if np.isnan(values).all():
-        return Guess(Column(name, NUMBER), "is empty")
+        return Guess(Column(name, NUMBER), IS_EMPTY)
     unit = _unit(rows, name) if np.isinf(values).sum() > np.isfinite(values).sum() else ""
     values = rows.numbers(name, unit)
     if not _holds_numbers(rows, name, values):
@@ -187,7 +189,7 @@ def _categories(rows: Rows, name: str, every_category: bool) -> Guess:
     categories = distinct(text, among_words and bool((text == "NA").any()) and not rows.writes_na_for_gaps())
     objection = ""
     if len(categories) > max(FEW_VALUES, min(MAX_CATEGORIES, len(text) // 2)):
-        objection = f"has {len(categories):,} different texts, like an identifier"
+        objection = f"has {len(categories):,} different texts, {LIKE_AN_IDENTIFIER}"
     elif np.isfinite(values).sum() > np.isinf(values).sum() > 0:
         example = text[np.isinf(values)].iloc[0][:40]
         rows.notes.append(f'Column "{name}" mixes numbers with text like "{example}", so it is read as categories.')

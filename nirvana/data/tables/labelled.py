@@ -131,7 +131,7 @@ def _codes(rows: Rows, name: str) -> np.ndarray:
 
 def _may_name_groups(rows: Rows, name: str) -> bool:
     """Whether a column is named like a group or has too many texts to be an input, and its values repeat."""
-    if not (kinds.is_named_like_a_group(name) or rows.taken_for[name][1].endswith("like an identifier")):
+    if not (kinds.is_named_like_a_group(name) or rows.taken_for[name][1].endswith(kinds.LIKE_AN_IDENTIFIER)):
         return False
     return rows.text(name).nunique() < 0.9 * len(rows.kept)
 
@@ -164,7 +164,7 @@ class _InputChooser:
 
     def _timestamp(self, name: str) -> Column | None:
         if name in self.keep:
-            return kinds.guess_timestamp(self.rows, name).column
+            return kinds.timestamp_as_input(self.rows, name)
         if self.rows.taken_for[name][0] != "time":
             self.rows.leave_out_column(name, "holds dates or times, and does not set the order of the rows")
         return None
@@ -174,7 +174,7 @@ class _InputChooser:
             self.rows.leave_out_column(name, "names the rows")
             return None
         guess = kinds.guess_kind(self.rows, name, self.y, as_written=name in self.keep, every_category=self.keep_all)
-        if guess.objection == "is empty" and name.isdecimal() and name not in self.keep:
+        if guess.objection == kinds.IS_EMPTY and name.isdecimal() and name not in self.keep:
             self.rows.leave_out_column(name, guess.objection)  # the lines of a file without a header end in a separator
             return None
         return guess.column if not guess.objection or self._stays_despite(name, guess.objection) else None
