@@ -1,7 +1,6 @@
 """The forward passes of one architecture, with and without dropout, as functions of weights, inputs and masks."""
 
 import functools
-from typing import Any
 
 import keras
 import numpy as np
@@ -11,7 +10,7 @@ from nirvana.errors import InputError
 from nirvana.mc_dropout import masks, survey, tracing
 from nirvana.mc_dropout.inputs import Layout
 from nirvana.mc_dropout.masks import Site
-from nirvana.mc_dropout.outputs import one_output, read_output
+from nirvana.mc_dropout.outputs import Readout, one_output, read_output
 from nirvana.mc_dropout.replica import Controller, Drop, frozen_copy, layers_of, no_dropout, replica
 
 CHUNK_FLOATS = 2**18  # the largest activation of a chunk: small enough to stay in the processor's cache
@@ -31,10 +30,10 @@ class Forward:
     ) -> None:
         self.model = frozen_copy(model)
         self.layout = layout
+        self.given_task = task
         self.traceable = traceable
         self.signature = tracing.specs(model), layout.specs()
-        half_precision = any("float16" in layer.compute_dtype for layer in layers_of(model))
-        self.tolerance = 3e-2 if half_precision else 2e-4
+        self.half_precision = any("float16" in layer.compute_dtype for layer in layers_of(model))
         self.rows_interact: bool | None = None  # whether a row's output depends on the rest of its batch, once known
         self.training = False  # the flag that the model gets in passes with dropout
         self.undrivable: str | None = None  # why the model cannot be sampled
@@ -45,11 +44,9 @@ class Forward:
                 f"The model draws random numbers even in inference ({self.survey.random[0]}). {HOW_TO_DRIVE}"
             )
         self.sites = self.survey.sites
-        self.readout = read_output(model, self.survey.output, self.keras_output(model, rows).numpy(), task)
+        self.readout = self.readout_for(model, self.keras_output(model, rows))
         self.classes = self.readout.classes
         self.task = "classification" if self.classes else "regression"
-        self.regression = not self.classes
-        self.width = self.readout.width
 
     def _survey(self, rows: list[np.ndarray], training: bool) -> survey.Survey:
         if self.traceable:
@@ -81,10 +78,16 @@ class Forward:
         with keras.StatelessScope():  # so that no seed or state of the model moves on
             return one_output(model(self.layout.pack(model, [tf.constant(array) for array in rows]), training=False))
 
+    def readout_for(self, model: keras.Model, output: tf.Tensor) -> Readout:
+        """What the model's output means, judging by the graph, the loss and this example of it."""
+        rounding = 1e-2 if self.half_precision else 1e-4
+        return read_output(model, self.survey.output, tf.cast(output, tf.float32).numpy(), self.given_task, rounding)
+
     def is_close(self, found: np.ndarray, expected: np.ndarray) -> bool:
         """Whether two results differ by no more than rounding can explain."""
         scale = 1 if self.classes else np.abs(np.nan_to_num(expected)).max()
-        return found.shape == expected.shape and np.allclose(found, expected, 0, self.tolerance * scale, equal_nan=True)
+        tolerance = scale * (3e-2 if self.half_precision else 2e-4)
+        return found.shape == expected.shape and np.allclose(found, expected, rtol=0, atol=tolerance, equal_nan=True)
 
     def output(self, weights: Tensors, x: Tensors, drop: Drop = no_dropout, training: bool = False) -> tf.Tensor:
         """The model's own output, (rows, width), with `drop` in place of each dropout."""
@@ -100,20 +103,24 @@ class Forward:
 
     def passes(self, weights: Tensors, x: Tensors, uniform: Tensors, rates: tf.Tensor) -> tf.Tensor:
         """(passes, rows, classes), with the masks of `draw_masks`."""
+        site_rates = tf.unstack(rates)
 
         def one_pass(numbers: Tensors) -> tf.Tensor:
-            remaining = list(zip(self.sites, numbers, tf.unstack(rates), strict=True))
+            met: list[Site] = []
 
             def drop(site: Site, x: tf.Tensor) -> tf.Tensor:
-                if not remaining or remaining[0][0] != site:
-                    raise InputError(
-                        "The number or shape of the model's dropout masks depends on the row, so they cannot be "
-                        "driven. Give its inputs a fixed length."
-                    )
-                _, uniform, rate = remaining.pop(0)
-                return masks.apply(site, x, uniform, rate)
+                number = len(met)
+                met.append(site)
+                expected = self.sites[number : number + 1] == [site]
+                return masks.apply(site, x, numbers[number], site_rates[number]) if expected else x
 
-            return self.readout(self.output(weights, x, drop, self.training))
+            output = self.output(weights, x, drop, self.training)
+            if met != self.sites:
+                raise InputError(
+                    "The number or shape of the model's dropout masks depends on the row, so they cannot be driven. "
+                    "Give its sequences a fixed length."
+                )
+            return self.readout(output)
 
         if tf.executing_eagerly():
             return tf.stack([one_pass(list(numbers)) for numbers in zip(*uniform, strict=True)])
@@ -138,12 +145,6 @@ class Forward:
             raise InputError(f"No dropout is active in this model, so every pass would agree. {advice}.")
         return masks.uniform_numbers(self.sites, passes, seed), tf.constant(rates)
 
-    def rates(self, model: keras.Model, rate: float | None) -> np.ndarray:
-        return self.dropout_rates(rate)
-
-    def masks(self, model: keras.Model, passes: int, rate: float | None, seed: int) -> tuple[Tensors, tf.Tensor]:
-        return self.draw_masks(passes, rate, seed)
-
     @property
     def mask_signature(self) -> tuple[list[tf.TensorSpec], tf.TensorSpec]:
         return [tf.TensorSpec((None, *site.shape)) for site in self.sites], tf.TensorSpec((len(self.sites),))
@@ -160,9 +161,3 @@ class Forward:
     def plain(self) -> tracing.Graph:
         """Probabilities or values without dropout."""
         return tracing.Graph(lambda weights, x: self.readout(self.output(weights, x)), *self.signature)
-
-
-def prepare(model: keras.Model, X: Any, task: str | None = None) -> Any:
-    from nirvana.mc_dropout import reading
-
-    return reading.prepare(model, X, task)

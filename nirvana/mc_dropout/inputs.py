@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 import pandas as pd
+import scipy.sparse
 import tensorflow as tf
 
 from nirvana.errors import InputError, suggest
@@ -70,7 +71,7 @@ def _parts_for(declared: dict[str, keras.KerasTensor], X: Any) -> list[Any]:
 
 def _as_numbers(part: Any) -> np.ndarray:
     try:
-        array = np.asarray(part)
+        array = part.toarray() if scipy.sparse.issparse(part) else np.asarray(part)
         if array.dtype.kind in "OUS":  # such as a table with columns of several types
             array = pd.to_numeric(array.ravel()).reshape(array.shape)
         if array.dtype.kind in "cmM":
@@ -83,7 +84,8 @@ def _as_numbers(part: Any) -> np.ndarray:
 def _as_dtype(part: Any, dtype: str | None) -> np.ndarray:
     """`part` as an input of this dtype takes it. Without a dtype, integers stay as they are, as they do in Keras."""
     if dtype == "string":
-        return np.asarray(part).astype(str).astype(object)
+        text = np.asarray(part, object)
+        return np.frompyfunc(lambda cell: cell.decode() if isinstance(cell, bytes) else str(cell), 1, 1)(text)
     given = _as_numbers(part)
     if dtype is None:
         dtype = given.dtype.name if given.dtype.kind in "iu" else "float32"
@@ -139,17 +141,39 @@ def _check_order_is_clear(model: keras.Model, X: Any) -> None:
         raise InputError(f"The model takes its inputs by name. Give X as a dict with the keys {', '.join(structure)}.")
 
 
+def unbatched(X: Any) -> tuple[Any, Any]:
+    """The inputs of a dataset of batches, joined, and its labels if it has any. Any other X comes back with None.
+
+    The dataset is read once, so its inputs and labels stay together even if it shuffles.
+    """
+    if isinstance(X, tf.data.Dataset):
+        endless = X.cardinality() == tf.data.INFINITE_CARDINALITY
+        batches = X.as_numpy_iterator()
+    elif isinstance(X, keras.utils.PyDataset):
+        endless = X.num_batches is None
+        batches = (X[index] for index in range(X.num_batches or 0))
+    else:
+        return X, None
+    if endless:
+        raise InputError("The dataset repeats without end. Give one that holds each row once.")
+    batches = list(batches)
+    if not batches:
+        raise InputError("The dataset has no rows.")
+    try:
+        whole = keras.tree.map_structure(lambda *parts: np.concatenate(parts), *batches)
+    except ValueError as error:
+        raise InputError("The dataset must give batches of rows of one shape. Call .batch(32) on it.") from error
+    inputs, labels, _ = keras.utils.unpack_x_y_sample_weight(whole)
+    return inputs, labels
+
+
 def named_parts(model: keras.Model, X: Any) -> dict[str, Any]:
     """The part of X for each input of the model, by name, unconverted and in the order of `as_arrays`.
 
     A subclassed model does not name its inputs, so there the names are X's keys, or "0", "1" and so on.
     """
     _check_model(model)
-    if isinstance(X, tf.data.Dataset | keras.utils.PyDataset):
-        raise InputError(
-            "X is a dataset of batches, and must be an array. Join its inputs first, as in "
-            "np.concatenate([x for x, y in dataset])."
-        )
+    X, _ = unbatched(X)
     if declared := _declared_inputs(model):
         _check_order_is_clear(model, X)
         return dict(zip(declared, _parts_for(declared, X), strict=True))

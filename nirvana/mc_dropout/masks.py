@@ -55,8 +55,10 @@ def uniform_numbers(sites: list[Site], passes: int, seed: int) -> list[tf.Tensor
     """For each site, numbers between 0 and 1 of shape (passes, *site.shape). All rows share them."""
     if not isinstance(passes, int | np.integer) or passes < 1:
         raise InputError(f"passes must be a whole number of at least 1, not {passes!r}.")
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise InputError(f"The seed must be a whole number of at least 0, not {seed!r}.")
+    if not isinstance(seed, int | np.integer):
+        raise InputError(f"The seed must be a whole number, not {seed!r}.")
+    if seed < 0:  # which NumPy does not take
+        seed = int(seed) % 2**31
     shapes = tuple(site.shape for site in sites)
     draw = _draw_cached if passes * sum(map(math.prod, shapes)) <= CACHED_NUMBERS else _draw
     return draw(shapes, passes, seed)

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import keras
@@ -97,7 +97,9 @@ def _value_range(tensor: tf.Tensor) -> tuple[float, float]:
 
 
 def _ends_in_dense(operation: tf.Operation) -> bool:
-    return any(op.type == "MatMul" for op in [operation, *(tensor.op for tensor in operation.inputs)])
+    if operation.type in ("BiasAdd", "AddV2"):
+        operation = operation.inputs[0].op
+    return operation.type == "MatMul"
 
 
 @dataclass(frozen=True)
@@ -133,55 +135,84 @@ class Readout:
         return tf.nn.softmax(self.logits(output)) if self.classes else tf.cast(output, tf.float32)
 
 
-def _ending_of_several(source: str | None, example: np.ndarray, loss: str | None, task: str | None) -> str:
-    width = example.shape[1]
+@dataclass(frozen=True)
+class _Evidence:
+    """What is known about a model's output."""
+
+    source: str | None  # the type of the operation that computes it, or "Dense" for a linear layer
+    low: float
+    high: float
+    example: np.ndarray  # (rows, width)
+    loss: str | None
+
+    @property
+    def always_between_0_and_1(self) -> bool:
+        return self.low >= 0 and self.high <= 1 + 1e-6
+
+    @property
+    def example_between_0_and_1(self) -> bool:
+        return bool(((self.example >= 0) & (self.example <= 1)).all())
+
+
+def _ending_of_several(known: _Evidence, task: str | None, rounding: float) -> str:
+    width = known.example.shape[1]
     if task == "regression":
         raise InputError(f"The model gives {width} values a row, and only a regression of one value can be judged.")
-    if example.min() >= 0 and np.allclose(example.sum(axis=1), 1, atol=1e-2):
-        if source == "Softmax":
-            return "Softmax"
-        if source not in ("Sigmoid", "Dense"):
-            return "probabilities"
-    if loss == "regression":
+    sums_to_one = (known.example >= 0).all() and np.allclose(known.example.sum(axis=1), 1, rtol=0, atol=rounding)
+    if sums_to_one and known.source != "Sigmoid":
+        return "Softmax" if known.source == "Softmax" else "probabilities"
+    if known.loss == "regression":
         raise InputError(
             f"The model was compiled with a regression's loss and gives {width} values a row. Only one class or one "
             "value a row can be judged: make a model of the one output that you care about."
         )
-    if loss in ("binary", "binary logits") and task is None:
+    if known.loss in ("binary", "binary logits") and task is None:
         raise InputError(
             f"The model was compiled with binary cross-entropy on {width} outputs, so a row can have several labels, "
             'which cannot be judged. If each row has exactly one, give task="classification".'
         )
-    return "Sigmoid" if source == "Sigmoid" else "logits"
-
-
-def _ending_of_one(
-    source: str | None, bounds: tuple[float, float], example: np.ndarray, loss: str | None, task: str | None
-) -> str:
-    always_a_probability = bounds[0] >= 0 and bounds[1] <= 1 + 1e-6
-    if task is None and loss is None:
-        task = "classification" if always_a_probability else "regression"
-    if task == "regression" or (task is None and loss == "regression"):
-        return "value"
-    if source == "Sigmoid":
+    if known.source == "Sigmoid":
         return "Sigmoid"
-    if loss == "binary logits" or source == "Dense" or example.min() < 0 or example.max() > 1:
+    return "probabilities" if known.always_between_0_and_1 else "logits"
+
+
+def _ending_of_one(known: _Evidence, task: str | None) -> str:
+    if task is not None:
+        classifies = task == "classification"
+    elif known.loss is not None:
+        classifies = known.loss != "regression"
+    else:
+        classifies = known.always_between_0_and_1
+    if not classifies:
+        return "value"
+    if known.source == "Sigmoid":
+        return "Sigmoid"
+    if known.loss == "binary logits" or known.source == "Dense" or not known.example_between_0_and_1:
         return "logits"
     # The bounds can be loose, as for a mixture of sigmoids with learned weights.
-    return "probabilities" if loss == "binary" or math.isfinite(bounds[1] - bounds[0]) else "logits"
+    return "probabilities" if known.loss == "binary" or math.isfinite(known.high - known.low) else "logits"
 
 
-def read_output(model: keras.Model, traced: tf.Tensor | None, example: np.ndarray, task: str | None) -> Readout:
-    """Decide what the output means from its graph if it has one, from the model's loss, and from a few outputs."""
+def _evidence(model: keras.Model, traced: tf.Tensor | None, example: np.ndarray) -> _Evidence:
     operation = None if traced is None else _source(traced)
     if operation is not None:
         source = "Dense" if _ends_in_dense(operation) else operation.type
-        bounds = _value_range(traced)
-    else:  # the layers are all that we can look at
-        activations = [layer.activation for layer in model.layers if hasattr(layer, "activation")]
-        squashed = activations[-1:] == [keras.activations.sigmoid] and example.min() >= 0 and example.max() <= 1
-        source = "Sigmoid" if squashed else None
-        bounds = (0.0, 1.0) if squashed else UNBOUNDED
-    if example.shape[1] == 1:
-        return Readout(_ending_of_one(source, bounds, example, loss_kind(model), task), 1)
-    return Readout(_ending_of_several(source, example, loss_kind(model), task), example.shape[1])
+        return _Evidence(source, *_value_range(traced), example, loss_kind(model))
+    # Without a graph, the layers are all that we can look at.
+    known = _Evidence(None, *UNBOUNDED, example, loss_kind(model))
+    activations = [layer.activation for layer in model.layers if hasattr(layer, "activation")]
+    if activations[-1:] == [keras.activations.sigmoid] and known.example_between_0_and_1:
+        return replace(known, source="Sigmoid", low=0.0, high=1.0)
+    return known
+
+
+def read_output(
+    model: keras.Model, traced: tf.Tensor | None, example: np.ndarray, task: str | None, rounding: float
+) -> Readout:
+    """Decide what the output means from its graph if it has one, from the model's loss, and from a few outputs.
+
+    Probabilities may miss a sum of 1 by `rounding`.
+    """
+    known = _evidence(model, traced, example[np.isfinite(example).all(axis=1)])
+    width = example.shape[1]
+    return Readout(_ending_of_one(known, task) if width == 1 else _ending_of_several(known, task, rounding), width)

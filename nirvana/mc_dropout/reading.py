@@ -12,7 +12,7 @@ from nirvana.errors import InputError
 from nirvana.mc_dropout import tracing
 from nirvana.mc_dropout.architecture import Snapshot, architecture_key
 from nirvana.mc_dropout.forward import Forward
-from nirvana.mc_dropout.inputs import Arrays, Layout, as_arrays, layout_of
+from nirvana.mc_dropout.inputs import Arrays, Layout, as_arrays, layout_of, unbatched
 from nirvana.mc_dropout.outputs import TASKS, loss_kind
 
 ROWS_TO_COMPARE = 8
@@ -53,7 +53,10 @@ def few_rows(arrays: list[np.ndarray]) -> list[np.ndarray]:
 
 
 def _agrees(forward: Forward, model: keras.Model, rows: list[np.ndarray]) -> bool:
-    expected = forward.readout(forward.keras_output(model, rows)).numpy()
+    output = forward.keras_output(model, rows)
+    if forward.readout_for(model, output) != forward.readout:  # as when other weights no longer give probabilities
+        return False
+    expected = forward.readout(output).numpy()
     try:
         return forward.is_close(forward.plain(tracing.values(model), rows).numpy(), expected)
     except tf.errors.OpError:  # such as a graph that holds only for one size of batch
@@ -125,6 +128,7 @@ def prepare(model: keras.Model, X: Any, task: str | None = None) -> tuple[Forwar
     """
     if task not in (None, *TASKS):
         raise InputError(f'task must be "classification" or "regression", not {task!r}.')
+    X, _ = unbatched(X)
     arrays = as_arrays(model, X)
     layout = layout_of(model, X, arrays)
     slot = _last_reading(model, layout, task)

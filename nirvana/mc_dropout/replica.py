@@ -194,13 +194,13 @@ def _rewired(value: Any, copies: dict[int, Any]) -> Any:
     return value
 
 
-def _copy_layers(model: keras.Model) -> list[keras.Layer]:
+def _copy_layers(model: keras.Model, replacements: dict[int, Any]) -> list[keras.Layer]:
     """Copies of `layers_of(model)` that call one another.
 
     Keras' own `clone_model` makes new weights, and cannot rebuild a subclassed model or an adapted layer.
     """
     originals = layers_of(model)
-    copies = {id(layer): object.__new__(type(layer)) for layer in originals}
+    copies = replacements | {id(layer): object.__new__(type(layer)) for layer in originals}
     for layer in originals:
         attributes = _rewired(vars(layer), copies)
         attributes.pop("build", None)  # Keras ties this function to the original
@@ -208,9 +208,12 @@ def _copy_layers(model: keras.Model) -> list[keras.Layer]:
     return [copies[id(layer)] for layer in originals]
 
 
-def frozen_copy(model: keras.Model) -> keras.Model:
-    """A copy that later changes to the model's layers do not reach. It still shares the weights."""
-    return _copy_layers(model)[0]
+def frozen_copy(model: keras.Model, replacements: dict[int, Any] | None = None) -> keras.Model:
+    """A copy that later changes to the model's layers do not reach.
+
+    It shares the model's variables, except those for whose `id` there is a replacement.
+    """
+    return _copy_layers(model, replacements or {})[0]
 
 
 def replica(model: keras.Model, controller: Controller, learning: bool = False) -> keras.Model:
@@ -218,7 +221,7 @@ def replica(model: keras.Model, controller: Controller, learning: bool = False) 
 
     Its other built-in layers stay in inference, unless it is for `learning`.
     """
-    copies = _copy_layers(model)
+    copies = _copy_layers(model, {})
     for layer in copies:
         if mixin := _mixin_for(layer, learning):
             kind: type = type(layer)

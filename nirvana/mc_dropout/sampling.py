@@ -13,6 +13,7 @@ from nirvana.errors import InputError
 from nirvana.mc_dropout import tracing
 from nirvana.mc_dropout.dense_head import dense_head
 from nirvana.mc_dropout.forward import Forward, Tensors
+from nirvana.mc_dropout.inputs import unbatched
 from nirvana.mc_dropout.measures import measure
 from nirvana.mc_dropout.reading import few_rows, prepare
 from nirvana.parallel import CORES, in_chunks, joined, stop_if_cancelled
@@ -23,7 +24,6 @@ MOST_FLOATS = 2**23  # in any one array of one chunk
 HEAD_PAYS_FROM = 128  # rows; with fewer, one product for all passes beats a smaller product for each pass
 SHARING_PAYS_FROM = 400  # rows; with fewer, another core costs more than it gains
 HEAD_CHUNK = 2000  # not 2,048: at a power of two, rows collide in the cache and the products take twice as long
-THINNED_CHUNK = 2000
 
 
 def _run(
@@ -90,6 +90,7 @@ def _head_chunk_rows(forward: Forward, rows: int, passes: int) -> int:
 def _ensemble_samples(models: Sequence[keras.Model], X: Any, rate: float | None, task: str | None) -> np.ndarray:
     if len(models) < 2 or rate is not None:
         raise InputError("An ensemble is two or more models, each run once without dropout. It takes no rate.")
+    X, _ = unbatched(X)  # once, since a dataset may shuffle each time that it is read
     members = [predict(member, X, task) for member in models]
     if len({member.shape for member in members}) > 1:
         raise InputError("The models of an ensemble must have the same number of outputs.")

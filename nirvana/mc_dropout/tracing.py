@@ -35,11 +35,6 @@ def traced_once(build: Callable[..., R]) -> Callable[..., R]:
     return remembered
 
 
-def once_per_architecture(build: Callable[..., R]) -> Callable[..., R]:
-    remembered = traced_once(lambda forward, *settings: build(forward.model, forward, *settings))
-    return lambda model, forward, *settings: remembered(forward, *settings)
-
-
 class Graph:
     """A function traced for one signature. If it calls a model that cannot be traced, it runs as plain Python."""
 

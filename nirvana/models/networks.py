@@ -1,6 +1,5 @@
 """From a recipe to an untrained network whose initial weights depend on a seed alone."""
 
-import copy
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,9 +11,9 @@ from keras import layers
 
 from nirvana.errors import InputError
 from nirvana.mc_dropout import tracing
-from nirvana.mc_dropout.architecture import Snapshot, architecture_key
 from nirvana.mc_dropout.reading import prepare
 from nirvana.mc_dropout.replica import DROPOUT_LAYERS, layers_of
+from nirvana.models.copying import copy_of
 from nirvana.models.pointnet import PointFeatures
 from nirvana.models.recipes import RECIPES, Builder, Recipe, recipe_for
 
@@ -74,7 +73,9 @@ def _users_network(builder: Builder, rate: float | None, shape: tuple[int, ...],
         forward, _ = prepare(model, blank, "classification" if classes else "regression")  # creates missing weights
     if forward.classes != classes:
         raise InputError(f"The network that was built has {forward.classes} classes, and the data has {classes}.")
-    if classes and forward.width == 1 and forward.readout.ending == "logits":  # or it would pass for a regression
+    if (
+        classes and forward.readout.width == 1 and forward.readout.ending == "logits"
+    ):  # or it would pass for a regression
         return keras.Sequential([keras.Input(shape), model, layers.Activation("sigmoid")])
     return model
 
@@ -94,20 +95,3 @@ def build(recipe: Recipe, shape: tuple[int, ...], classes: int, seed: int) -> ke
     if not classes:
         stack.append(layers.Dense(1, kernel_initializer="ones", trainable=False, name=TARGET_UNITS))
     return keras.Sequential([keras.Input(shape), *stack], name="network")
-
-
-def copy_of(model: keras.Model) -> keras.Model:
-    """A model with the same layers and its own copy of the weights, to train on without changing the original."""
-    snapshot = Snapshot(model)
-    with tracing.LOCK:  # new layers draw seeds, which would disturb a network that another thread is building
-        if architecture_key(model, snapshot) is not None:  # its config and its weights are all there is to it
-            clone = keras.models.clone_model(model)
-            clone.set_weights(model.get_weights())
-            if model.compiled and not clone.compiled:
-                clone.compile(optimizer=None, loss=model.loss)
-            return clone
-        try:  # Keras copies a model by saving it, and can open only the classes and functions that it is told of.
-            with keras.saving.custom_object_scope({code.__name__: code for code in snapshot.user_code()}):
-                return copy.deepcopy(model)
-        except (TypeError, ValueError, NotImplementedError) as error:
-            raise InputError(f"Keras cannot copy this model. Give its own classes a get_config. {error}") from error

@@ -86,7 +86,7 @@ class Architect:
             (1, "sigmoid", lambda output: np.hstack([1 - output, output])),
             (1, None, lambda output: output),
         )
-        model = keras.Model(list(inputs), layers.Dense(width, activation)(hidden))
+        model = keras.Model(list(inputs), layers.Dense(width, activation, use_bias=self.pick(True, False))(hidden))
         for weight in model.trainable_weights:  # so that no bias is 0
             weight.assign_add(self.rng.normal(0, 0.1, weight.shape))
         return model

@@ -282,9 +282,34 @@ def test_many_classes_take_less_memory_than_their_samples():
     assert peak < 100 * 300 * 1000 * 4 / 4  # a quarter of the bytes of all samples
 
 
-def test_a_dataset_is_refused_with_advice():
-    with pytest.raises(InputError, match="dataset of batches"):
-        nirvana.sample(through(), tf.data.Dataset.from_tensor_slices(rows(4)).batch(2))
+def test_a_dataset_of_batches_gives_what_its_rows_give():
+    model, X = through(), rows(5)
+    dataset = tf.data.Dataset.from_tensor_slices((X, np.arange(5))).batch(2)
+    np.testing.assert_array_equal(nirvana.sample(model, dataset), nirvana.sample(model, X))
+    with pytest.raises(InputError, match="without end"):
+        nirvana.sample(model, dataset.repeat())
+
+
+@pytest.mark.parametrize(("activation", "width", "meaning"), [("sigmoid", 1, two_classes), ("softmax", 3, np.asarray)])
+def test_a_last_layer_without_a_bias_keeps_its_activation(activation, width, meaning):
+    model = keras.Sequential([keras.Input((6,)), layers.Dropout(0.1), layers.Dense(width, activation, use_bias=False)])
+    assert_read_as(model, rows(3), meaning(model(rows(3))))
+
+
+def test_a_layer_that_merges_classes_gives_probabilities_where_another_of_its_kind_gives_logits():
+    model, X = through(layers.Dense(4, "softmax"), activation=None, width=2), rows(3)
+    assert_read_as(model, X, special.softmax(model(X), axis=1))
+    merging = through(layers.Dense(4, "softmax"), activation=None, width=2)
+    merging.layers[-1].set_weights([np.eye(2).repeat(2, axis=0), np.zeros(2)])
+    assert_read_as(merging, X, merging(X))
+
+
+def test_a_mask_whose_shape_depends_on_the_row_is_refused():
+    words = layers.TextVectorization(vocabulary=["a", "b"])
+    stack = [words, layers.Embedding(4, 3), layers.Dropout(0.2), layers.GlobalMaxPooling1D()]
+    model = through(*stack, shape=(1,), dtype="string")
+    with pytest.raises(InputError, match=r"^The number or shape of the model's dropout masks depends on the row"):
+        nirvana.sample(model, [["a"], ["a b a"]])
 
 
 def test_another_backend_in_keras_json_is_overruled_and_nothing_is_printed(tmp_path):

@@ -174,7 +174,7 @@ def test_a_model_with_two_inputs():
 def test_the_seed_alone_decides_the_masks(network):
     X = rows(5)
     np.testing.assert_array_equal(nirvana.sample(network, X, seed=3), nirvana.sample(network, X, seed=3))
-    assert not np.allclose(nirvana.sample(network, X, seed=3), nirvana.sample(network, X, seed=4))
+    assert not np.allclose(nirvana.sample(network, X, seed=3), nirvana.sample(network, X, seed=-1))
 
 
 def test_a_seed_draws_the_masks_that_saved_validators_were_calibrated_with():
@@ -208,7 +208,7 @@ def test_no_active_dropout_is_an_error(stack, advice):
         ({"X": [["a"] * 6]}, "numbers only"),
         ({"X": rows(2), "rate": 1}, "below 1"),
         ({"X": rows(2), "passes": 0}, "at least 1"),
-        ({"X": rows(2), "seed": -1}, "seed must be a whole number of at least 0"),
+        ({"X": rows(2), "seed": 0.5}, "seed must be a whole number"),
     ],
 )
 def test_bad_input_is_named(network, arguments, message):

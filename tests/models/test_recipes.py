@@ -94,3 +94,24 @@ def test_a_copy_gives_the_same_answers_and_has_weights_of_its_own(make):
     expected, copied = predict(model, X), copy_of(model)
     model.set_weights([0 * weight for weight in model.get_weights()])
     np.testing.assert_allclose(predict(copied, X), expected, atol=1e-6)
+
+
+class WithoutConfig(keras.Model):
+    def __init__(self, first):
+        super().__init__()
+        self.stack = [first, keras.Sequential([layers.Dropout(0.1), layers.Dense(2, "softmax")])]
+
+    def call(self, x):
+        return self.stack[1](self.stack[0](x))
+
+
+def test_a_model_that_keras_cannot_save_is_copied_and_trained_apart_from_the_original():
+    model, labels = WithoutConfig(layers.Dense(4)), (X[:, 0] > 0).astype(int)
+    model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
+    model.fit(X, labels, verbose=0)
+    before, copied = predict(model, X), copy_of(model)
+    np.testing.assert_array_equal(predict(copied, X), before)
+    training.Trainer(copied, recipe_for("table", {"batch": 16}), seed=0).fit((X, labels), epochs=10)
+    copied.fit(X, labels, verbose=0)
+    assert np.mean(copied(X).numpy().argmax(axis=1) == labels) > 0.9
+    np.testing.assert_array_equal(predict(model, X), before)
