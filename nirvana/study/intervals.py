@@ -73,8 +73,8 @@ def over_units_and_deals(rows: pd.DataFrame, statistic: Statistic) -> Estimate:
 
     Two things make it uncertain. Which units (rows, blocks of time or groups) happen to be in the data is measured by
     the jackknife, which leaves out one bundle of units at a time. Which of them happen to train the networks shows in
-    the spread between deals. That spread is not divided by the number of deals: all deals draw their training rows
-    from the same data, so more of them cannot average its luck away.
+    the spread between deals. That variance is halved, as for a mean of two deals, however many there are: all deals
+    draw their training rows from the same data, so more of them cannot average its luck away.
     """
     rows = rows.assign(bundle=np.unique(rows.unit, return_inverse=True)[1] % MOST_BUNDLES)
     deals = [deal for _, deal in rows.groupby("deal")]
@@ -88,7 +88,7 @@ def over_units_and_deals(rows: pd.DataFrame, statistic: Statistic) -> Estimate:
     if len(left_out) < 2 or not len(by_deal):
         return Estimate(mean_of_known(by_deal), math.nan, math.nan)
     from_units = (len(left_out) - 1) * left_out.var()
-    from_deals = by_deal.var(ddof=1) if len(by_deal) > 1 else _variance_from_folds(rows, statistic)
+    from_deals = by_deal.var(ddof=1) / 2 if len(by_deal) > 1 else _variance_from_folds(rows, statistic)
     return Estimate(by_deal.mean(), *_around(by_deal.mean(), from_units + from_deals, len(left_out)))
 
 

@@ -15,7 +15,7 @@ from nirvana.generating.retraining import Retraining
 from nirvana.mc_dropout.measures import quantify
 from nirvana.mc_dropout.sampling import predict, sample, uncertainty
 from nirvana.models import pipeline
-from nirvana.models.networks import build
+from nirvana.models.copying import copy_of
 from nirvana.models.recipes import Recipe
 from nirvana.scores import is_wrong
 from nirvana.study import protocols
@@ -120,8 +120,7 @@ class Trial:
 
         With `keep_best`, each round ends on the epoch that did best on the stop rows.
         """
-        network = build(self.recipe, self.train.X.shape[1:], len(self.classes), self.seed)
-        network.set_weights((start or self.network).get_weights())
+        network = copy_of(start or self.network)
         stop = self.stop.xy if keep_best else None
         return Retraining(network, self.recipe, self.train.xy, epochs or self.sizes.round_epochs, self.seed, stop)
 

@@ -35,7 +35,7 @@ def test_more_deals_of_the_same_rows_narrow_nothing_and_deals_that_disagree_wide
         return estimate.high - estimate.low
 
     assert width([0]) == pytest.approx(width([0, 0, 0, 0]))
-    assert width([-0.2, 0, 0.2]) > 3 * width([0])
+    assert width([-0.3, 0, 0.3]) > 3 * width([0])
 
 
 def test_rows_that_come_in_runs_are_covered_only_by_resampling_their_blocks():
