@@ -62,11 +62,11 @@ def test_results_are_the_same_on_a_cluster_that_gains_a_worker_and_loses_one(clu
     def job(seed):
         if os.getpid() == doomed:
             os.kill(doomed, 9)
-        from nirvana.models import networks, training
+        from nirvana.models import recipes, training
 
         X = np.random.default_rng(seed).normal(size=(300, 5))
         rows = X, X.argmax(axis=1)
-        weights = training.fit(networks.RECIPES["table"], rows, rows, 5, epochs=2, seed=seed).get_weights()[0]
+        weights = training.fit(recipes.RECIPES["table"], rows, rows, 5, epochs=2, seed=seed).get_weights()[0]
         return weights, (os.getpid(), os.environ.get("TF_NUM_INTRAOP_THREADS"))
 
     local, _ = zip(*each(job, range(4)), strict=True)

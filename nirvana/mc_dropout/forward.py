@@ -44,6 +44,11 @@ class Forward:
                 f"The model draws random numbers even in inference ({self.survey.random[0]}). {HOW_TO_DRIVE}"
             )
         self.sites = self.survey.sites
+        if self.sites and survey.has_dropout_across_rows(model, layout, rows):
+            self.undrivable = (
+                "The model applies dropout to a tensor whose first axis is not the rows, so it cannot be driven. "
+                "Apply it before the reshape or transpose, or after undoing it."
+            )
         self.readout = self.readout_for(model, self.keras_output(model, rows))
         self.classes = self.readout.classes
         self.task = "classification" if self.classes else "regression"
@@ -60,12 +65,17 @@ class Forward:
         except Exception:  # such as a model that needs labels in training, and so has shown all that it can
             return
         if own_dropout := [name for name in in_training.random if "drop" in name.lower()]:
-            self.undrivable = f"The model has dropout that draws its own random numbers ({own_dropout[0]})."
+            self.undrivable = (
+                f"The model has dropout that draws its own random numbers ({own_dropout[0]}). {HOW_TO_DRIVE}"
+            )
         elif len(in_training.sites) > len(self.sites):
             weights, x = tracing.values(self.model), [tf.constant(array) for array in rows]
             plain, trained = (self.readout(self.output(weights, x, training=flag)).numpy() for flag in (False, True))
             if in_training.random or not self.is_close(trained, plain):
-                self.undrivable = "Some of the model's dropout runs only in training, where its other steps change too."
+                self.undrivable = (
+                    "Some of the model's dropout runs only in training, where its other steps change too, so it cannot "
+                    "be driven. Call the dropout layer outside the `if training`."
+                )
             self.training, self.sites = True, in_training.sites
 
     def keras_output(self, model: keras.Model, rows: list[np.ndarray]) -> tf.Tensor:
@@ -75,8 +85,9 @@ class Forward:
         """
         if self.survey.overruled:
             model = replica(model, Controller(no_dropout))
+        x = [tf.constant(array) for array in rows]
         with keras.StatelessScope():  # so that no seed or state of the model moves on
-            return one_output(model(self.layout.pack(model, [tf.constant(array) for array in rows]), training=False))
+            return one_output(model(self.layout.pack(model, x), training=False), x)
 
     def readout_for(self, model: keras.Model, output: tf.Tensor) -> Readout:
         """What the model's output means, judging by the graph, the loss and this example of it."""
@@ -95,7 +106,7 @@ class Forward:
             raise tracing.NotTraceable
         model = replica(self.model, Controller(drop))
         with tracing.using(self.model, weights):
-            return one_output(model(self.layout.pack(model, x), training=training))
+            return one_output(model(self.layout.pack(model, x), training=training), x)
 
     def logits(self, weights: Tensors, x: Tensors) -> tf.Tensor:
         """(rows, classes), without dropout."""
@@ -134,7 +145,7 @@ class Forward:
     def dropout_rates(self, rate: float | None) -> np.ndarray:
         """The rate at each use of dropout: `rate`, or the layers' own if it is None."""
         if self.undrivable:
-            raise InputError(f"{self.undrivable} {HOW_TO_DRIVE}")
+            raise InputError(self.undrivable)
         return masks.rates(self.sites, rate)
 
     def draw_masks(self, passes: int, rate: float | None, seed: int) -> tuple[Tensors, tf.Tensor]:

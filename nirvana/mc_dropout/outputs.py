@@ -46,8 +46,8 @@ def loss_kind(model: keras.Model) -> str | None:
     return "regression" if name.startswith(REGRESSION_LOSSES) else None
 
 
-def one_output(outputs: Any) -> tf.Tensor:
-    """What a model returned, as one tensor of shape (rows, values)."""
+def one_output(outputs: Any, x: list[Any]) -> tf.Tensor:
+    """What a model returned for the inputs `x`, as one tensor of shape (rows, values)."""
     tensors = keras.tree.flatten(outputs)
     if len(tensors) != 1:
         raise InputError(
@@ -55,6 +55,8 @@ def one_output(outputs: Any) -> tf.Tensor:
             "keras.Model(model.inputs, model.outputs[0])."
         )
     output = tf.convert_to_tensor(tensors[0])
+    if x[0].shape[0] == 1 and output.shape.rank == 1:  # a model that ends in a squeeze loses the axis of a lone row
+        output = output[None]
     row = tuple(output.shape[1:])
     if sum(size != 1 for size in row) > 1:
         raise InputError(

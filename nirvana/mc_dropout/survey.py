@@ -30,10 +30,23 @@ def _largest_row(operations: list[tf.Operation]) -> int:
     return max(sizes, default=1)
 
 
-def _random_operations(graph: tf.Graph) -> list[str]:
-    definition = graph.as_graph_def()
-    in_loops = [node for function in definition.library.function for node in function.node_def]
-    return [node.name for node in [*definition.node, *in_loops] if "Random" in node.op or "Truncated" in node.op]
+def _random_operations(output: tf.Tensor) -> list[str]:
+    """The names of the operations that draw random numbers for `output`. Some layers draw numbers and ignore them."""
+    needed = [output.op]
+    seen = {output.op}
+    for operation in needed:  # the list grows as we go
+        for tensor in operation.inputs:
+            if tensor.op not in seen:
+                seen.add(tensor.op)
+                needed.append(tensor.op)
+    nodes = [operation.node_def for operation in needed]
+    functions = {function.signature.name: function for function in output.graph.as_graph_def().library.function}
+    for node in nodes:  # loops and branches name the functions that they run
+        for attribute in node.attr.values():
+            for called in [attribute.func, *attribute.list.func]:
+                if called.name in functions:
+                    nodes.extend(functions.pop(called.name).node_def)
+    return [node.name for node in nodes if "Random" in node.op or "Truncated" in node.op]
 
 
 def by_tracing(model: keras.Model, layout: Layout, training: bool) -> Survey:
@@ -50,7 +63,7 @@ def by_tracing(model: keras.Model, layout: Layout, training: bool) -> Survey:
 
     def run(weights: list[tf.Tensor], x: list[tf.Tensor]) -> tf.Tensor:
         with tracing.using(model, weights):
-            survey.output = one_output(replica(model, controller)(layout.pack(model, x), training=training))
+            survey.output = one_output(replica(model, controller)(layout.pack(model, x), training=training), x)
         if survey.output.shape[1] is None:
             raise ValueError("The width of the output is not known until the model runs.")
         return survey.output
@@ -59,7 +72,7 @@ def by_tracing(model: keras.Model, layout: Layout, training: bool) -> Survey:
     graph = tracing.Graph(run, tracing.specs(model), layout.specs()).traced.graph
     operations = graph.get_operations()
     survey.overruled = controller.overruled
-    survey.random = _random_operations(graph)
+    survey.random = _random_operations(survey.output)
     survey.row_size = _largest_row(operations)
     survey.pass_size = _largest_row(operations[max(len(before_dropout) - 1, 0) :])
     return survey
@@ -76,9 +89,24 @@ def by_running(model: keras.Model, layout: Layout, training: bool, rows: list[np
     controller = Controller(record)
     inputs = layout.pack(model, [tf.constant(array) for array in rows])
     with keras.StatelessScope():
-        first = one_output(replica(model, controller)(inputs, training=training))
-        second = one_output(replica(model, Controller(no_dropout))(inputs, training=training))
+        first = one_output(replica(model, controller)(inputs, training=training), rows)
+        second = one_output(replica(model, Controller(no_dropout))(inputs, training=training), rows)
     survey.overruled = controller.overruled
     if not np.array_equal(first, second, equal_nan=True):
         survey.random = [f"dropout or noise in {model.name}"]
     return survey
+
+
+def has_dropout_across_rows(model: keras.Model, layout: Layout, rows: list[np.ndarray]) -> bool:
+    """Whether some dropout acts on a tensor whose first axis is not the rows. Our masks repeat along that axis."""
+    lengths = set()
+
+    def record(site: Site, x: tf.Tensor) -> tf.Tensor:
+        lengths.add(x.shape[0])
+        return x
+
+    with keras.StatelessScope():
+        replica(model, Controller(record))(
+            layout.pack(model, [tf.constant(array[:1]) for array in rows]), training=False
+        )
+    return bool(lengths - {1})

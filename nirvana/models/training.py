@@ -45,7 +45,7 @@ class _Steps:
             network = frozen_copy(self.forward.model)
         else:
             network = replica(self.forward.model, Controller(no_dropout), learning=True)
-        output = one_output(network(self.forward.layout.pack(network, x), training=True))
+        output = one_output(network(self.forward.layout.pack(network, x), training=True), x)
         if self.forward.classes:
             logits = self.forward.readout.logits(output)
             losses = tf.nn.softmax_cross_entropy_with_logits(tf.one_hot(tf.cast(y, tf.int32), logits.shape[1]), logits)

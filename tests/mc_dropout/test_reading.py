@@ -188,6 +188,13 @@ def test_a_row_does_not_depend_on_its_batch_even_if_a_layer_mixes_rows():
     assert_read_as(model, X, np.concatenate([model(row[None]) for row in X]))
 
 
+def test_a_model_that_ends_in_a_squeeze_takes_a_lone_row():
+    x, X = keras.Input((6,)), rows(2)
+    model = keras.Model(x, layers.Lambda(lambda scores: tf.squeeze(scores), output_shape=(3,))(classify(x)))
+    assert_read_as(model, X[:1], model(X)[:1])
+    assert_read_as(model, X, model(X))
+
+
 def test_a_stateful_model_starts_each_row_afresh():
     x, X = keras.Input(batch_shape=(1, 4, 3)), rows(3, 4, 3)
     model = keras.Model(x, classify(layers.SimpleRNN(4, stateful=True)(x)))
@@ -302,6 +309,15 @@ def test_a_layer_that_merges_classes_gives_probabilities_where_another_of_its_ki
     merging = through(layers.Dense(4, "softmax"), activation=None, width=2)
     merging.layers[-1].set_weights([np.eye(2).repeat(2, axis=0), np.zeros(2)])
     assert_read_as(merging, X, merging(X))
+
+
+def test_dropout_on_time_steps_that_were_merged_with_the_rows_is_refused():
+    x, X = keras.Input((4, 3)), rows(2, 4, 3)
+    merged = layers.Dropout(0.2)(ops.reshape(x, (-1, 3)))
+    model = keras.Model(x, classify(ops.reshape(merged, (-1, 12))))
+    np.testing.assert_allclose(predict(model, X), model(X), atol=1e-6)
+    with pytest.raises(InputError, match="first axis is not the rows"):
+        nirvana.sample(model, X)
 
 
 def test_a_mask_whose_shape_depends_on_the_row_is_refused():

@@ -10,7 +10,9 @@ import nirvana
 from nirvana.errors import InputError
 from nirvana.mc_dropout.sampling import predict
 from nirvana.models import training
-from nirvana.models.networks import build, copy_of, recipe_for
+from nirvana.models.copying import copy_of
+from nirvana.models.networks import build
+from nirvana.models.recipes import recipe_for
 from nirvana.parallel import each
 
 X = np.random.default_rng(0).normal(size=(300, 5)).astype(np.float32)

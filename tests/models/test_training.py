@@ -9,8 +9,10 @@ from keras import layers
 from nirvana.errors import InputError
 from nirvana.mc_dropout.sampling import predict
 from nirvana.models import training
-from nirvana.models.networks import RECIPES, build, copy_of
+from nirvana.models.copying import copy_of
+from nirvana.models.networks import build
 from nirvana.models.pointnet import PointFeatures
+from nirvana.models.recipes import RECIPES
 from nirvana.parallel import each
 
 X = np.random.default_rng(0).normal(size=(600, 5)).astype(np.float32)
