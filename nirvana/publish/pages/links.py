@@ -13,7 +13,7 @@ CODE_OR_LINK = re.compile(
 
 
 def with_links_moved(text: str, moved: Callable[[str], str | None]) -> str:
-    """Give each relative link the path that `moved` returns for it. A link for which that is None becomes plain text."""
+    """Give each relative link the path that `moved` returns for it. If that is None, the link becomes plain text."""
 
     def rewrite(found: re.Match[str]) -> str:
         if not found["target"] or re.match(r"#|[a-z]+:", found["target"]):
