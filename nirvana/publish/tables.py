@@ -126,5 +126,5 @@ def pipe_table(headings: list[str], rows: list[list[str]]) -> str:
 def to_markdown(grid: Grid) -> str:
     """Markdown has no headings that span columns, so a table with groups is HTML, which GitHub shows as well."""
     if any(grid.groups):
-        return to_html(grid)
+        return f'<div class="table-wrapper">\n{to_html(grid)}\n</div>'
     return pipe_table(list(map(markdown, grid.headings)), [list(map(markdown, row)) for row in grid.rows])

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from nirvana.cli import main
+from nirvana.publish.notebooks import shipped
 from nirvana.publish.pages.links import with_links_moved
 from nirvana.publish.site import building
 from nirvana.storage import checksums
@@ -93,3 +94,12 @@ def test_after_a_rerun_is_undone_by_git_the_site_shows_only_the_committed_result
 def test_links_inside_code_and_escaped_text_are_left_alone():
     text = "[a](x.md#top) `[b](x.md)` \\[c\\](x.md) [d](https://x.md) [e](gone.py)\n```\nf[0](x.md)\n```"
     assert with_links_moved(text, {"x.md": "y.md"}.get) == text.replace("x.md#", "y.md#").replace("[e](gone.py)", "e")
+
+
+def test_every_link_of_the_manual_leads_somewhere():
+    """The site would turn a broken one into plain text without a word."""
+    links = []
+    for page in shipped("docs").glob("*.md"):
+        with_links_moved(page.read_text(), lambda path, page=page: links.append((page.name, path)))
+    assert len(links) > 20
+    assert not [(page, path) for page, path in links if not (shipped("docs") / path).exists()]
