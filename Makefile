@@ -56,7 +56,7 @@ lint: $(ENV) ## Check style, types and the order of imports between folders
 
 lab: $(ENV) ## Open the start notebook in JupyterLab
 	JUPYTER_PREFER_ENV_PATH=1 TF_NUM_INTRAOP_THREADS=1 TF_ENABLE_ONEDNN_OPTS=0 $(BIN)/jupyter lab \
-		--notebook-dir "$$NOTEBOOKS" "$$NOTEBOOKS/start.ipynb"
+		"$$NOTEBOOKS" --LabApp.default_url=/lab/tree/start.ipynb
 
 data: $(ENV) ## Download the data that may be downloaded
 	@$(BIN)/nirvana data

@@ -14,10 +14,10 @@ from nirvana.publish.tables import Grid
 from nirvana.publish.text import markdown, number, to_csv, with_interval
 
 RULE = (
-    "Each claim has a statistic and a line. It **does not hold** if the statistic's 95% interval on held-out data "
-    "lies on the wrong side of the line. A gain is **too small to matter** if the interval stays short of the claim's "
-    "margin. The claim **holds** if the interval lies on its side and the estimate reaches any margin. Otherwise the "
-    "result is **inconclusive**."
+    "Each claim has a statistic and a line. It **does not hold** (No) if the statistic's 95% interval on held-out "
+    "data lies on the wrong side of the line. A gain is **too small to matter** (also No) if the interval stays short"
+    " of the claim's margin. The claim **holds** (Yes) if the interval lies on its side and the estimate reaches any "
+    "margin. Otherwise the result is **inconclusive** (Open)."
 )
 PROTOCOLS = (
     "*As published* repeats the authors' procedure, with its leaks. *Held out*, nothing has seen the test rows, and "
@@ -164,7 +164,8 @@ def _remark(result: CaseResult) -> str:
 
 def _matrix_cell(result: CaseResult, record: Record) -> str:
     words = {"holds": "Yes", "does not hold": "No", "too small to matter": "No (too small)", "inconclusive": "Open"}
-    return link(words.get(record["verdict"], "not tested"), f"../{result.name}/{record['notebook']}.md")
+    cell = link(words.get(record["verdict"], "not tested"), f"../{result.name}/{record['notebook']}.md")
+    return f"**{cell}**" if record["answer"] in ("yes", "no") else cell
 
 
 def _write_downloads(results: list[CaseResult], folder: Path) -> None:

@@ -45,8 +45,8 @@ def _answers_table(shown: list[Answer], results: list[CaseResult]) -> str:
         if committed := answer.committed:
             words += f"<br>*Committed, on {_amount_of_data(committed)}:* {blocks.answer(committed)}"
         printed = markdown(_paper_prints(answer, results))
-        if not printed and answer.result.kind == "panel":
-            printed = "no such number"
+        if not printed and paper_of(record["claim"]) and answer.result.kind != "own data":
+            printed = "no such number" if answer.result.kind in ("panel", "paper's data") else "none for this data"
         rows.append([blocks.question(answer, ""), words, printed, data])
     return blocks.table(["Claim", "Answer", "The paper prints", "Rests on"], rows)
 

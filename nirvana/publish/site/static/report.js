@@ -26,6 +26,12 @@ for (const table of document.querySelectorAll("article table.docutils")) {
     cell.classList.toggle("number", /^-?[\d.,]+$/.test(cell.textContent.trim()) && cell.cellIndex > 0);
   }
 }
+// Where the first column names groups of rows, a line sets them apart.
+for (const body of document.querySelectorAll("article table.docutils tbody")) {
+  const names = [...body.rows].map((row) => row.cells[0].textContent);
+  if (new Set(names).size > names.length / 2) continue;
+  names.forEach((name, row) => body.rows[row].classList.toggle("new-group", row > 0 && name !== names[row - 1]));
+}
 fitTables();
 addEventListener("resize", fitTables);
 document.addEventListener("toggle", fitTables, true);
