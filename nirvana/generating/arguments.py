@@ -7,21 +7,29 @@ from typing import Any
 import keras
 import numpy as np
 import pandas as pd
+import scipy.sparse
 
 from nirvana.errors import InputError
 from nirvana.generating import constraints
 from nirvana.generating.classifier import Classifier
 from nirvana.generating.limits import Cloud, Limits
 from nirvana.generating.target import Target, in_shapes_of, is_movable, side_by_side
-from nirvana.mc_dropout.inputs import named_parts
+from nirvana.mc_dropout.inputs import named_parts, unbatched
 from nirvana.mc_dropout.reading import prepare
 
 ROWS_TO_PROBE = 16
 
 
 def check_whole_number(name: str, value: Any, least: int) -> None:
-    if not isinstance(value, numbers.Integral) or value < least:  # type: ignore[operator]
+    if not isinstance(value, int | np.integer) or value < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def checked_seed(seed: Any) -> int:
+    """Any whole number, as one that NumPy takes."""
+    if not isinstance(seed, int | np.integer):
+        raise InputError(f"seed must be a whole number, not {seed!r}.")
+    return int(seed) % 2**31
 
 
 def check_not_negative(name: str, value: Any) -> None:
@@ -53,8 +61,16 @@ def class_indices(y: Any, rows: int, classes: int) -> np.ndarray:
     return y.astype(np.int64)
 
 
+def _classes(y: Any, own_labels: Any, rows: int, classes: int) -> np.ndarray:
+    """Each row's class. A dataset's `own_labels` are safer than `y`, since the dataset may shuffle its rows."""
+    indices = class_indices(own_labels if y is None else y, rows, classes)
+    if own_labels is not None and (indices != class_indices(own_labels, rows, classes)).any():
+        raise InputError("The dataset holds labels that differ from y, perhaps because it shuffles. Give y=None.")
+    return indices
+
+
 def _in_own_precision(part: Any) -> np.ndarray:
-    array = np.asarray(part)
+    array = part.toarray() if scipy.sparse.issparse(part) else np.asarray(part)
     return array if array.dtype == np.float32 else array.astype(float)
 
 
@@ -89,10 +105,9 @@ class Request:
         seed: int = 0,
     ) -> None:
         check_not_negative("epsilon", epsilon)
-        check_whole_number("seed", seed, least=0)
+        X, own_labels = unbatched(X)
         forward, inputs = prepare(model, X, "classification")
         self.model, self.X, self.parts = model, X, named_parts(model, X)
-        self.other_arguments = y, epsilon, bounds, frozen, per_point, seed
         movable = [name for name, array in zip(self.parts, inputs, strict=True) if is_movable(array)]
         if not movable:
             raise InputError(
@@ -101,7 +116,8 @@ class Request:
             )
         self.originals = {name: _in_own_precision(self.parts[name]) for name in movable}
         self.ranges = self._allowed_ranges(bounds, frozen)
-        y = class_indices(y, len(inputs[0]), forward.classes)
+        y = _classes(y, own_labels, len(inputs[0]), forward.classes)
+        self.other_arguments = y, epsilon, bounds, frozen, per_point, seed
         self.target = Target(Classifier(model, forward, seed), inputs, y, self._limits(len(y), epsilon, per_point))
 
     def with_rows(self, X: Any) -> "Request":

@@ -70,7 +70,7 @@ def checked_settings(method: str, methods: list[str], seed: int, alpha: float, b
         raise InputError(f'There is no method "{method}". {suggest(str(method), methods, "The methods")}')
     arguments.check_not_negative("alpha", alpha)
     arguments.check_not_negative("beta", beta)
-    return Settings(seed, alpha, beta)
+    return Settings(arguments.checked_seed(seed), alpha, beta)
 
 
 def generate(
@@ -89,7 +89,7 @@ def generate(
 ) -> Any:
     """Perturbed copies of the rows of X. The L2 norm of each row's noise is at most `epsilon`, in X's units.
 
-    `y` holds class indices or one-hot rows. The methods are:
+    `y` holds class indices or one-hot rows, or is None if X is a dataset of batches with labels. The methods are:
 
     - `gradient` walks to where the model is most uncertain, which is usually the nearest decision boundary.
     - `nsga2` searches for high uncertainty, little noise and a wrong class, and weighs the first by `alpha` and the
@@ -105,7 +105,7 @@ def generate(
     share the budget, and integer inputs stay as they are. A warning counts any rows that come back unchanged.
     """
     settings = checked_settings(method, list(METHODS), seed, alpha, beta)
-    request = arguments.Request(model, X, y, epsilon, bounds, frozen, per_point, seed)
+    request = arguments.Request(model, X, y, epsilon, bounds, frozen, per_point, settings.seed)
     if epsilon == 0 or not len(request.target):
         return request.perturbed(request.target.no_noise())[0]
     perturbed, changed = request.perturbed(METHODS[method](request.target, settings))

@@ -14,7 +14,7 @@ from nirvana.errors import InputError
 from nirvana.generating import arguments, generators, gradients
 from nirvana.generating.retraining import Retraining
 from nirvana.generating.target import Target
-from nirvana.models.networks import copy_of
+from nirvana.models.copying import copy_of
 from nirvana.models.recipes import Recipe, recipe_for
 
 MERGING_METHODS = [*generators.METHODS, "none"]
@@ -172,7 +172,9 @@ def retrain(
     settings = generators.checked_settings(method, METHODS, seed, alpha, beta)
     arguments.check_whole_number("rounds", rounds, least=1)
     arguments.check_whole_number("epochs", epochs, least=1)
-    original = arguments.Request(model, X, y, epsilon, bounds, frozen, per_point, seed).target
+    seed = settings.seed
+    given = arguments.Request(model, X, y, epsilon, bounds, frozen, per_point, seed)
+    original = given.target
     if not len(original):
         raise InputError("X has no rows to train on.")
     if rows_per_round is None:
@@ -182,7 +184,7 @@ def retrain(
         arguments.check_has_gradient(original)
 
     hardened = copy_of(model)
-    request = arguments.Request(hardened, X, y, epsilon, bounds, frozen, per_point, seed)
+    request = arguments.Request(hardened, given.X, *given.other_arguments)
     train = request.grouped(request.target.inputs), request.target.y
     retraining = Retraining(hardened, _recipe(training, method), train, epochs, seed, task="classification")
     if method in MERGING_METHODS:

@@ -73,6 +73,7 @@ def distance_to_flip(
     """
     arguments.check_whole_number("restarts", restarts, least=0)
     arguments.check_whole_number("steps", steps, least=1)
+    seed = arguments.checked_seed(seed)
     target = arguments.Request(model, X, y, epsilon, bounds, frozen, per_point, seed).target
     if not len(target):
         return np.empty(0)

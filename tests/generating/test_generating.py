@@ -132,6 +132,12 @@ def test_the_categories_of_a_table_stay_possible(table_model):
         nirvana.generate(table_model, numbers.to_numpy(), y, 0.5, "attack")
 
 
+def test_a_dataset_of_batches_and_a_negative_seed_work_as_arrays_do(linear):
+    dataset = tf.data.Dataset.from_tensor_slices((linear.X, linear.y)).batch(5)
+    from_arrays = nirvana.generate(linear.with_dropout, linear.X, linear.y, 0.5, seed=-1)
+    np.testing.assert_array_equal(nirvana.generate(linear.with_dropout, dataset, None, 0.5, seed=-1), from_arrays)
+
+
 def test_no_rows_and_no_budget_give_copies(linear):
     assert nirvana.generate(linear.plain, linear.X[:0], [], 1, "nsga2", per_point=1, bounds=(-9, 9)).shape == (0, 2, 3)
     np.testing.assert_array_equal(nirvana.generate(linear.plain, linear.X, linear.y, 0), linear.X)
@@ -144,10 +150,11 @@ def test_no_rows_and_no_budget_give_copies(linear):
         ({"y": np.full(12, 2)}, "its class"),
         ({"y": np.ones((12, 2))}, "one class for each row"),
         ({"y": ["car"] * 12}, "its class"),
-        ({"seed": -1}, "seed must be a whole number"),
+        ({"seed": 0.5}, "seed must be a whole number"),
         ({"epsilon": "1"}, "epsilon must be a number"),
         ({"alpha": np.nan}, "alpha must be a number"),
-        ({"X": tf.data.Dataset.from_tensors(np.zeros((12, 2, 3)))}, "dataset of batches"),
+        ({"X": tf.data.Dataset.from_tensors((np.zeros((12, 2, 3)), np.zeros(12)))}, "labels that differ from y"),
+        ({"y": None}, "its class"),
         ({"bounds": (0, 1)}, "outside its bounds"),
         ({"bounds": (9, -9)}, "low must nowhere be above high"),
         ({"bounds": 1}, "must be a pair"),

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from nirvana.study.plots.style import COLOURS, PALETTE
 
+SWEEP_MARGIN = 12  # metres around the boxes and the sensor
 VISIBLE_MOVE = 0.05  # metres; a point that moves further is marked
 STAYED, MOVED = PALETTE[0], COLOURS["wrong"]
 STAYED_LABEL, MOVED_LABEL = f"moved {100 * VISIBLE_MOVE:g} cm or less", f"moved over {100 * VISIBLE_MOVE:g} cm"
@@ -53,8 +54,10 @@ def sweep(points: np.ndarray, boxes: pd.DataFrame) -> Figure:
             corner = x - length / 2, y - width / 2
             outline = axes.add_patch(plt.Rectangle(corner, length, width, angle=np.degrees(yaw), **style))
         outline.set_label(str(label))  # One box of each class is enough for the legend.
-    reach = max(np.abs(np.stack(boxes.box)[:, :2]).max() + 6, 20)
-    axes.set(xlim=(-reach, reach), ylim=(-reach, reach), xlabel="x (m)", ylabel="y (m)", aspect="equal")
+    axes.plot(0, 0, "k^", label="the sensor")
+    centres = np.vstack([np.stack(boxes.box)[:, :2], [0, 0]])
+    low, high = centres.min(axis=0) - SWEEP_MARGIN, centres.max(axis=0) + SWEEP_MARGIN
+    axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), xlabel="x (m)", ylabel="y (m)", aspect="equal")
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
     return figure
 
@@ -70,7 +73,7 @@ def before_and_after(versions: dict[str, np.ndarray], answers: pd.DataFrame, tru
     width, height = np.ptp(start, axis=0) + 0.8
     columns = min(len(versions), 2 if width > 1.3 * height else 4)
     rows = math.ceil(len(versions) / columns)
-    size = 9.5, rows * (min(9 / columns * height / width, 3.5) + 0.8) + 0.6
+    size = 9.5, rows * (min(9 / columns * height / width, 3.2) + 0.9) + 0.5
     figure, panels = plt.subplots(
         rows, columns, figsize=size, sharex=True, sharey=True, squeeze=False, layout="constrained"
     )
@@ -81,7 +84,7 @@ def before_and_after(versions: dict[str, np.ndarray], answers: pd.DataFrame, tru
         axes.plot(*np.stack([start[moved], end[moved]]).transpose(2, 0, 1), color="0.5", linewidth=0.6, zorder=1)
         axes.scatter(*end[moved].T, s=13, color=MOVED, linewidth=0, label=f"{MOVED_LABEL}, along the line")
         change = f"furthest move {100 * moves.max():.0f} cm" if moves.any() else f"true class {true_class}"
-        title = f"{name}: {change}\npredicted {answer.prediction}, variance {answer.variance:.4f}"
+        title = f"{name}\n{change}\npredicted {answer.prediction}\nvariance {answer.variance:.4f}"
         axes.set_title(title, fontsize="small")
         axes.set(xlabel="length (m)", ylabel="height (m)", aspect="equal")
         axes.label_outer()

@@ -23,12 +23,12 @@ METHOD_COLOURS = {
     "no noise": (0.15, 0.15, 0.15),
     "random noise": PALETTE[5],
     "NSGA-II": PALETTE[3],
-    "gradient": PALETTE[8],
+    "gradient": PALETTE[2],
     "PGD": PALETTE[4],
     "ours, no attack": PALETTE[9],
     "ours": PALETTE[0],
 }
-SPARE_COLOURS = [PALETTE[2], PALETTE[1], PALETTE[6]]
+SPARE_COLOURS = [PALETTE[1], PALETTE[6], PALETTE[8]]
 
 
 def _colours(methods: pd.Series) -> dict[str, Any]:
@@ -95,6 +95,9 @@ def scores_by_round(history: pd.DataFrame, paired: pd.DataFrame, published: floa
     for axes, label in zip(panels[:, 0], [*protocols.PROTOCOLS, "held out,\nminus no noise"], strict=True):
         axes.set_ylabel(label)
     mark_published(panels[0, 0], published, "paper, after")
+    ends = [*panels[0, 0].get_ylim(), *panels[1, 0].get_ylim()]
+    for axes in panels[:2, 0]:  # On one scale, the gap between the protocols shows, and small wiggles stay small.
+        axes.set_ylim(min(ends), max(ends))
     _legend_below(figure, panels[1, 0])
     return figure
 
