@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from nirvana.mc_dropout.measures import quantify as quantify
     from nirvana.mc_dropout.sampling import sample as sample
     from nirvana.mc_dropout.sampling import uncertainty as uncertainty
+    from nirvana.validator.saving import load as load
     from nirvana.validator.validator import Validator as Validator
-    from nirvana.validator.validator import load as load
 
 choose_quiet_tensorflow()
 
@@ -22,7 +22,7 @@ choose_quiet_tensorflow()
 PUBLIC_NAMES = {
     # For any program.
     "Validator": "validator.validator",
-    "load": "validator.validator",
+    "load": "validator.saving",
     "open_model": "mc_dropout.loading",
     "sample": "mc_dropout.sampling",
     "uncertainty": "mc_dropout.sampling",
