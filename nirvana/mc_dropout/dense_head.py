@@ -91,23 +91,6 @@ def _scores(hidden: tf.Tensor, steps: list[Step]) -> tf.Tensor:
     return tf.map_fn(one_pass, [step.kept for step in steps], fn_output_signature=tf.float32, parallel_iterations=2)
 
 
-def _on_one_thread_per_operation(function: Callable[..., tf.Tensor], first: tf.Tensor) -> tf.Tensor:
-    """`function(first)`, without TensorFlow spreading each small product over all cores, which costs a third more.
-
-    MapDefun is the one way to ask for that without changing the settings of the whole process.
-    """
-    inner = tf.function(function, autograph=False).get_concrete_function(tf.TensorSpec.from_tensor(first))
-    (results,) = tf.raw_ops.MapDefun(
-        arguments=[first[None]],
-        captured_inputs=inner.captured_inputs,
-        output_types=[tf.float32],
-        output_shapes=[tf.TensorShape(None)],
-        f=inner,
-        max_intra_op_parallelism=1,
-    )
-    return results[0]
-
-
 class DenseHead:
     """One architecture, cut at its first dropout into a `trunk` that runs once, and a `head` that runs once a pass."""
 
@@ -116,7 +99,7 @@ class DenseHead:
         self.layers = head_layers
         self.agrees: bool | None = None  # with the forward pass; not known until it has seen rows
         hidden = tf.TensorSpec((None, *forward.sites[0].shape))
-        self.trunk = tracing.Graph(self._trunk, *forward.signature)
+        self.trunk = forward.graph_of(self._trunk)
         self.head = tracing.Graph(self._head, forward.signature[0], hidden, *forward.mask_signature)
 
     def _trunk(self, weights: Tensors, x: Tensors) -> tf.Tensor:
@@ -164,7 +147,7 @@ class DenseHead:
 
     def _head(self, weights: Tensors, hidden: tf.Tensor, uniform: Tensors, rates: tf.Tensor) -> tf.Tensor:
         steps = self._steps(weights, uniform, rates)
-        return _on_one_thread_per_operation(lambda rows: self._finish(_scores(rows, steps)), hidden)
+        return tracing.one_thread_per_operation(lambda: self._finish(_scores(hidden, steps)))
 
     def samples(self, weights: Tensors, hidden: np.ndarray, uniform: Tensors, rates: tf.Tensor) -> np.ndarray:
         """(passes, rows, classes), from the trunk's output."""

@@ -1,6 +1,8 @@
 """The forward passes of one architecture, with and without dropout, as functions of weights, inputs and masks."""
 
 import functools
+from collections.abc import Callable
+from typing import Any
 
 import keras
 import numpy as np
@@ -167,6 +169,16 @@ class Forward:
         if not self.traceable:
             passes = 1
         return max(1, CHUNK_FLOATS // max(self.survey.row_size, passes * self.survey.pass_size))
+
+    def graph_of(self, function: Callable[..., tf.Tensor], *more_specs: Any) -> tracing.Graph:
+        """`function(weights, x, *more)` as a graph for chunks, which are small unless one row is large."""
+        if not self.traceable or self.survey.row_size > CHUNK_FLOATS:
+            return tracing.Graph(function, *self.signature, *more_specs)
+
+        def on_one_thread(*arguments: Any) -> tf.Tensor:
+            return tracing.one_thread_per_operation(lambda: function(*arguments))
+
+        return tracing.Graph(on_one_thread, *self.signature, *more_specs)
 
     @functools.cached_property
     def plain(self) -> tracing.Graph:

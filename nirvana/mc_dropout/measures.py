@@ -8,9 +8,9 @@ from nirvana.errors import InputError
 TINY = np.float32(1e-30)
 
 
-def _summed_entropy(probabilities: np.ndarray) -> np.ndarray:
+def _summed_entropy(probabilities: np.ndarray, scratch: np.ndarray | None = None) -> np.ndarray:
     """The entropies of all passes added up, in bits. (passes, classes, rows) -> (rows,)."""
-    terms = np.maximum(probabilities, TINY)
+    terms = np.maximum(probabilities, TINY, out=scratch)
     np.log2(terms, out=terms)
     terms *= probabilities
     return -terms.sum(axis=0).sum(axis=0)
@@ -23,7 +23,6 @@ def measure(samples: np.ndarray) -> dict[str, np.ndarray]:
     mean = samples.sum(axis=0, dtype=np.float64) / passes
     deviations = samples - mean.astype(samples.dtype)
     variance = np.einsum("pcr,pcr->cr", deviations, deviations).sum(axis=0, dtype=np.float64) / (passes * len(mean))
-    del deviations
     if len(mean) == 1:
         entropy = np.log2(2 * np.pi * np.e * np.maximum(variance, TINY)) / 2
         return {"prediction": mean[0], "entropy": entropy, "variance": variance}
@@ -36,7 +35,7 @@ def measure(samples: np.ndarray) -> dict[str, np.ndarray]:
         "confidence": first,
         "entropy": entropy,
         "variance": variance,
-        "mutual_information": np.maximum(entropy - _summed_entropy(samples) / passes, 0),
+        "mutual_information": np.maximum(entropy - _summed_entropy(samples, scratch=deviations) / passes, 0),
         "margin": first - second,
         "variation_ratio": 1 - votes.max(axis=0) / passes,
     }

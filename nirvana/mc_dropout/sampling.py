@@ -62,7 +62,7 @@ def last_hidden(model: keras.Model, X: Any, task: str | None = None) -> np.ndarr
 
 @tracing.traced_once
 def _passes_graph(forward: Forward) -> tracing.Graph:
-    return tracing.Graph(forward.passes, *forward.signature, *forward.mask_signature)
+    return forward.graph_of(forward.passes, *forward.mask_signature)
 
 
 def _all_passes(

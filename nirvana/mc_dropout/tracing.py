@@ -56,6 +56,26 @@ class Graph:
         return self.traced._call_flat(flat, captured or self.captured)
 
 
+def one_thread_per_operation(compute: Callable[[], tf.Tensor]) -> tf.Tensor:
+    """Inside a trace: `compute()`, a float32 tensor, without TensorFlow spreading each operation over all cores.
+
+    Spreading small operations costs a third more than it gains. MapDefun, here over a single element, is the one way
+    to turn it off without changing the settings of the whole process. It runs only on the CPU.
+    """
+    if tf.config.get_visible_devices("GPU"):
+        return compute()
+    inner = tf.function(lambda element: compute(), autograph=False).get_concrete_function(tf.TensorSpec(()))
+    (results,) = tf.raw_ops.MapDefun(
+        arguments=[tf.zeros(1)],
+        captured_inputs=inner.captured_inputs,
+        output_types=[tf.float32],
+        output_shapes=[tf.TensorShape(None)],
+        f=inner,
+        max_intra_op_parallelism=1,
+    )
+    return results[0]
+
+
 def values(model: keras.Model) -> list[tf.Tensor]:
     """Handles to the model's weights. A graph reads them when it runs, so it always sees the current ones."""
     return [weight.value.handle for weight in model.weights]
