@@ -86,7 +86,7 @@ def to_latex(grid: Grid, note: str) -> str:
     lines = [f"% {' '.join(note.split())}", r"% Needs \usepackage{booktabs,graphicx}."]
     for rows in _pages(grid.rows):
         lines += [
-            r"\par\noindent{\small\providecommand{\resizebox}[3]{#3}%",
+            r"\par\noindent{\small\setlength{\tabcolsep}{4pt}\providecommand{\resizebox}[3]{#3}%",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{columns}}}",
             r"\toprule",

@@ -39,14 +39,14 @@ def locked(out: Path) -> Iterator[None]:
         lock.release()
 
 
-def _cases_with_data(named: list[Case], profile: str) -> list[Case]:
+def _cases_with_data(wanted: list[Case], profile: str, were_named: bool) -> list[Case]:
     """Download what may be downloaded. A built-in case without data is passed over, unless it was asked for."""
     ready = []
-    for case in named or [members.CASE, *BUILT_IN.values()]:
+    for case in wanted:
         try:
             case.fetch()
         except MissingData as error:
-            if named:
+            if were_named:
                 raise
             say(f"Not run: {error}")
         else:
@@ -96,10 +96,10 @@ def _run(jobs: list[Job], profile: str, scheduler: str | None) -> None:
     run_jobs(sorted(jobs, key=lambda job: job.notebook.name))
 
 
-def _state_of_report(out: Path, jobs: list[Job], about: str | None) -> str:
+def _state_of_report(out: Path, jobs: list[Job], request: list[Any]) -> str:
     """A checksum that changes when the report would, or when any of its files has been touched."""
     files = sizes_and_dates([*sorted(out.glob("[!.]*")), shipped("docs"), *(job.receipt for job in jobs)])
-    return digest([job.fingerprint for job in jobs], about, source_digest(), files)
+    return digest([job.fingerprint for job in jobs], request, source_digest(), files)
 
 
 def reproduce(
@@ -118,17 +118,21 @@ def reproduce(
     out = out.expanduser().absolute()
     work = out / BOOKKEEPING / "work"
     found = read_notebooks(notebooks or shipped("notebooks"))
-    cases = _cases_with_data(named, options["profile"])
+    wanted = named or [members.CASE, *BUILT_IN.values()]
+    request = [about, [case.name for case in named]]
+
+    # This comes before any download, since one that fails can take seconds.
+    last_run = work / "last-run.json"
+    last = ownership.read_json(last_run)
+    at_hand = [case.as_found() for case in wanted if members.has_data(case)]
+    if last and last["state"] == _state_of_report(out, plan(at_hand, found, options, work), request):
+        return last["answers"]
+
+    cases = _cases_with_data(wanted, options["profile"], bool(named))
     jobs = _without_missing_backbone(plan(cases, found, options, work), bool(named))
     for case in named:
         if not any(job.case.name == case.name for job in jobs):
             raise InputError(f"No notebook in {found[0].path.parent} runs on the case {case.name}.")
-
-    last_run = work / "last-run.json"
-    last = json.loads(last_run.read_text("utf-8")) if last_run.exists() else {}
-    if last and last["state"] == _state_of_report(out, jobs, about):
-        return last["answers"]
-
     check_destination(out, cases, notebooks)
     with locked(out):
         if stale := [job for job in jobs if not job.is_done()]:
@@ -139,5 +143,5 @@ def reproduce(
 
         gather(jobs, options, out)
         answers = publish(out, about)
-        write_text(last_run, json.dumps({"state": _state_of_report(out, jobs, about), "answers": answers}))
+        write_text(last_run, json.dumps({"state": _state_of_report(out, jobs, request), "answers": answers}))
     return answers

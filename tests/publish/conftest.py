@@ -9,6 +9,8 @@ import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 from nirvana.cli import main
+from nirvana.data import download
+from nirvana.errors import MissingData
 from nirvana.publish.site import building
 
 PARAMETERS = 'case = "satellite"\nprofile = "default"\nseed = 0\nrate = 0.1\nout = None'
@@ -33,6 +35,7 @@ class Workbook:
     def __init__(self, folder):
         self.notebooks, self.out = folder / "my notebooks", folder / "run{v2} out"
         self.notebooks.mkdir()
+        self.downloads = []
 
     def write(self, name, *code, parameters=PARAMETERS, cases=None, prose=""):
         cells = [new_markdown_cell(f"# About {name}\n\n{prose}")]
@@ -54,9 +57,16 @@ class Workbook:
 
 @pytest.fixture
 def workbook(tmp_path, monkeypatch):
-    """Sphinx takes seconds, so these runs stop at the Markdown."""
+    """Sphinx takes seconds, so these runs stop at the Markdown. They have no network."""
+    book = Workbook(tmp_path)
+
+    def offline(url, sha256, path):
+        book.downloads.append(url)
+        raise MissingData(f"Could not download {url}.")
+
+    monkeypatch.setattr(download, "download", offline)
     monkeypatch.setattr(building, "_write_html", lambda *arguments: None)
-    return Workbook(tmp_path)
+    return book
 
 
 @pytest.fixture(scope="session")

@@ -227,6 +227,17 @@ def test_a_run_with_nothing_to_do_imports_no_heavy_library(workbook):
     assert not {"numpy", "pandas", "papermill", "sphinx"} & set(done.stderr.split())
 
 
+def test_offline_a_bare_run_has_the_panel_and_the_next_one_tries_no_download(workbook):
+    workbook.write("panel", CLAIM.format(0.5), cases=["panel"])
+    command = workbook.command()[:-1]
+    assert main(command) == 0
+    assert pd.read_csv(workbook.out / "scorecard.csv").case.tolist() == ["panel"]
+    tried = len(workbook.downloads)
+    assert main(command) == 0
+    assert len(workbook.downloads) == tried > 0
+    assert workbook.run("panel", "robot") == 1
+
+
 def test_copied_notebooks_are_never_overwritten(tmp_path):
     assert main(["notebooks", str(tmp_path)]) == 0
     (tmp_path / "start.ipynb").write_text("edited")
