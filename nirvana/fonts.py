@@ -4,6 +4,7 @@ import functools
 from contextlib import suppress
 
 from matplotlib import font_manager
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
@@ -27,6 +28,8 @@ def _family_that_has(character: str) -> str | None:
 
 def add_fonts_for_other_scripts(figure: Figure) -> None:
     """Call it when the figure has all its text, before it is laid out or saved."""
+    for axis in figure.findobj(Axis):
+        axis.get_majorticklabels()  # ticks have no text until it is asked for
     for text in figure.findobj(Text):
         families = {_family_that_has(character) for character in text.get_text() if not character.isascii()}
         text.set_fontfamily([*text.get_fontfamily(), *sorted(filter(None, families))])
