@@ -1,7 +1,7 @@
 """Finished results, read from a folder of reports, and how they compare with the committed ones."""
 
 import csv
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ KINDS = ("panel", "paper's data", "own data", "stand-in", "other data", "simulat
 class CaseResult:
     folder: Path
     run: dict[str, Any]  # the content of run.json
-    committed: "CaseResult | None" = field(default=None)  # the committed result of the same case, without its files
+    committed: "CaseResult | None" = None  # the committed result of the same case, without its files
 
     @property
     def name(self) -> str:
@@ -47,6 +47,7 @@ class CaseResult:
 
     @cached_property
     def checksum(self) -> str | None:
+        """That of run.json. A committed result brings its own, since a rerun may have replaced the file."""
         return self.run.get("checksum") or checksum(self.folder / RUN)
 
     @property

@@ -79,7 +79,7 @@ def check_destination(out: Path, cases: list[Case], notebooks: Path | None = Non
     found = read_notebooks(notebooks or shipped("notebooks"))
     ownership.check(out, {case.name: [each.name for each in found if each.runs_on(case)] for case in cases})
     if (out / BOOKKEEPING).exists():
-        with locked(out):
+        with locked(out):  # raises if another run holds the lock
             pass
 
 

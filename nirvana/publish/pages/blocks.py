@@ -79,7 +79,7 @@ def answer(record: Record, between: str = " ") -> str:
 
 def origin(result: CaseResult) -> str:
     """Whose result it is."""
-    if result.is_committed or "checksum" in result.run:
+    if result.is_committed:
         return "the committed result"
     if not result.run["finished"]:
         return "a run of release 0.1.0"

@@ -107,7 +107,7 @@ def _from_their_number_to_ours(record: Record) -> str:
 
 def _differences(key: str, results: list[CaseResult]) -> list[str]:
     """The paper's number beside ours, and the notebooks' findings on why. Only the paper's own data is unfolded."""
-    found = []
+    found: list[str] = []
     for result in results:
         records = [each for _, each in verdicts_on(key, [result]) if None not in (each["published"], each["held_out"])]
         findings = [each["text"] for each in result.run["findings"] if key in each["claims"] and each["finding"]]
