@@ -13,11 +13,8 @@ from nirvana.errors import InputError
 from nirvana.mc_dropout import tracing
 from nirvana.mc_dropout.reading import prepare
 from nirvana.mc_dropout.replica import DROPOUT_LAYERS, layers_of
-from nirvana.models.copying import copy_of
 from nirvana.models.pointnet import PointFeatures
-from nirvana.models.recipes import RECIPES, Builder, Recipe, recipe_for
-
-__all__ = ["RECIPES", "TARGET_UNITS", "Recipe", "build", "copy_of", "recipe_for"]
+from nirvana.models.recipes import Builder, Recipe
 
 TARGET_UNITS = "target_units"  # the name of a regression's last layer
 
