@@ -8,6 +8,7 @@ first run with the final code. "Best single" is the best uncertainty score on th
 """
 
 import copy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +60,7 @@ def outcomes(validator: Validator, X: np.ndarray, y: np.ndarray) -> dict[str, fl
 def _one_run(case: Case, data: Data, start: float) -> dict[str, float]:
     past = round(start * len(data.y))
     split = splits.for_deployment(data.strata[:past], None, True, np.random.default_rng(0))
-    prepared = default_network.train(case, data, split, PROFILE.epochs, seed=0)
+    prepared = default_network.train(replace(case, scale="standard"), data, split, PROFILE.epochs, seed=0)
     X, y, known = prepared.X, data.y, np.sort(np.concatenate([split.train, split.stop]))
     validator = Validator(prepared.network, passes=PROFILE.passes, ordered=True)
     validator.fit(X[known], y[known]).calibrate(X[split.calibration], y[split.calibration])

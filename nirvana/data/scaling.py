@@ -98,6 +98,7 @@ def _statistics(X: np.ndarray, method: str, tame_wild: bool) -> np.ndarray:
     else:
         offset, spread = X.mean(axis=0), np.where(extent > 0, X.std(axis=0), 0)
     limit = np.full(X.shape[1], LARGEST_INPUT)
+    has_wild &= spread > 0
     limit[has_wild] = (extent + reach)[has_wild] / spread[has_wild]
     return np.array([fill, offset, spread, limit])
 

@@ -11,7 +11,6 @@ from scipy.ndimage import binary_dilation
 
 from nirvana.errors import InputError
 
-HELD_OUT = "held out"
 CALIBRATION_SHARE = 1 / 3  # of the rows outside the test part
 DEPLOYED_TRAINING_SHARE = 0.6
 STOP_SHARE = 0.15  # of the training part
