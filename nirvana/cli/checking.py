@@ -3,6 +3,7 @@
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, BinaryIO, NamedTuple
 
@@ -76,9 +77,18 @@ def _tally(validator: Validator, labels: np.ndarray, prediction: np.ndarray, fla
 
 
 def _keeping_text(batches: Iterator[Batch], lines: _Lines) -> Iterator[Batch]:
-    for batch in batches:
-        lines.add(batch.text.rename(columns={name: CLASH_PREFIX + name for name in ADDED_COLUMNS}))
-        yield batch
+    """The batches, with their text added to `lines`. The next one is read while the caller works on the last."""
+
+    def read_next() -> Batch | None:
+        if batch := next(batches, None):
+            lines.add(batch.text.rename(columns={name: CLASH_PREFIX + name for name in ADDED_COLUMNS}))
+        return batch
+
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(read_next)
+        while batch := coming.result():
+            coming = reader.submit(read_next)
+            yield batch
 
 
 def check_file(validator: Validator, path: Path, out: BinaryIO, sort: bool) -> Findings:

@@ -40,8 +40,8 @@ def _column_table(columns: pd.DataFrame) -> str:
 def _describe(data: Data, fresh: Data, known: np.ndarray) -> None:
     if data.columns is not None:
         say(_column_table(data.columns))
-    unlearnt = np.setdiff1d(data.y, data.y[known]) if data.classes else []
-    about_classes = [f'No training row is of the class "{data.classes[index]}".' for index in unlearnt]
+    unlearnt = set(data.y) - set(data.y[known]) if data.classes else set()
+    about_classes = [f'No training row is of the class "{data.classes[index]}".' for index in sorted(unlearnt)]
     for note in dict.fromkeys([*data.notes, *fresh.notes, *about_classes]):
         say(note)
 

@@ -15,9 +15,10 @@ from nirvana.data.tables.times import time_order
 from nirvana.errors import InputError
 from nirvana.publish.terminal import say
 from nirvana.validator.inputs import Inputs, Preprocessed
+from nirvana.validator.monitor import COLUMNS
 from nirvana.validator.validator import Validator
 
-ADDED_COLUMNS = ("prediction", "p_wrong", "flagged", "reason", "entropy", "variance")  # by `check`
+ADDED_COLUMNS = tuple(COLUMNS)  # by `check`
 CLASH_PREFIX = "input "  # for a column of the user's that has one of those names
 MOST_IMAGE_VALUES = 25_000_000  # in a batch
 ROWS_A_BATCH = 20_000
@@ -111,17 +112,16 @@ def in_judging_order(
         return
 
     with tempfile.TemporaryFile() as waiting:
-        columns, problems, predictions, labels = [], [], [], []
+        columns, without_X, labels = [], [], []
         for batch in batches:
             waiting.write(batch.rows.X.tobytes())
             columns.append(time_columns(inputs, batch.text))
-            problems.append(batch.rows.problems)
-            predictions.append(batch.rows.predictions)
+            without_X.append(batch.rows._replace(X=np.zeros(0)))
             labels.append(batch.labels)
         waiting.flush()
         all_labels = np.concatenate(labels)
         X = np.memmap(waiting, batch.rows.X.dtype, "r", shape=(len(all_labels), *inputs.shape))
-        whole = Preprocessed(X, np.concatenate(problems), np.concatenate(predictions) if inputs.predictions else None)
+        whole = Preprocessed.joined(without_X)._replace(X=X)
         times = times_of(inputs, columns, path)
         order = np.arange(len(X)) if times is None else time_order(times)
         for start in range(0, len(order), ROWS_A_BATCH):

@@ -37,8 +37,7 @@ def _flags(batches: list[Batch], path: Path) -> np.ndarray | None:
 def _update_from(validator: Validator, batches: list[Batch], times: np.ndarray | None, path: Path) -> bool:
     """Whether the file had anything new."""
     inputs, classes = inputs_of(validator), validator.training_.labels
-    parts = zip(*(batch.rows for batch in batches), strict=True)
-    rows = Preprocessed(*(None if part[0] is None else np.concatenate(part) for part in parts))  # type: ignore[arg-type]
+    rows = Preprocessed.joined([batch.rows for batch in batches])
     labels = np.concatenate([batch.labels for batch in batches])
     truth = classes.encode(labels)
     if not (labelled := classes.is_given(truth)).any():
@@ -72,11 +71,14 @@ def _update_from(validator: Validator, batches: list[Batch], times: np.ndarray |
 
 def update_from_files(validator: Validator, paths: list[Path]) -> bool:
     """Each file is one update: in order of time if all tell it, and otherwise as given. True if anything was new."""
-    inputs, files = inputs_of(validator), []
+    inputs, files, starts = inputs_of(validator), [], {}
     for path in paths:
         batches = list(read_batches(inputs, path))
-        files.append((batches, times_of(inputs, [time_columns(inputs, batch.text) for batch in batches], path), path))
-    if all(times is not None for _, times, _ in files):
-        files.sort(key=lambda file: float(np.nanmin(file[1])))  # type: ignore[arg-type]
-    anything_new = [_update_from(validator, *file) for file in files]
-    return any(anything_new)
+        times = times_of(inputs, [time_columns(inputs, batch.text) for batch in batches], path)
+        files.append((path, batches, times))
+        if times is not None:
+            starts[path] = np.nanmin(times)
+    if set(starts) == set(paths):
+        files.sort(key=lambda file: starts[file[0]])
+    had_new_rows = [_update_from(validator, batches, times, path) for path, batches, times in files]
+    return any(had_new_rows)

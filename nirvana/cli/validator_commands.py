@@ -36,8 +36,8 @@ class _MissRates(argparse.Action):
     Any further words are DATA, as in `fit --miss-rate 0.1 plant.csv`, if `data` is that argument.
     """
 
-    def __init__(self, *args: Any, data: argparse.Action | None = None, **options: Any) -> None:
-        super().__init__(*args, nargs="+", metavar="[CLASS=]SHARE", **options)
+    def __init__(self, data: argparse.Action | None = None, **options: Any) -> None:
+        super().__init__(nargs="+", metavar="[CLASS=]SHARE", **options)
         self.data = data
 
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
@@ -157,15 +157,18 @@ def _require(path: Path) -> None:
 def run_check(args: argparse.Namespace) -> int:
     _require(args.data)
     folder = validator_folder.locate(args.validator)
+    from threadpoolctl import threadpool_limits
+
     from nirvana.cli.checking import check_file
-    from nirvana.validator.validator import load
+    from nirvana.validator.saving import load
 
     validator = load(folder)
     miss_rates = args.class_miss_rates if args.miss_rate is None else {None: args.miss_rate, **args.class_miss_rates}
     if miss_rates or args.flag_share is not None:
         validator = validator.with_threshold(miss_rates or None, args.flag_share)
         say(str(validator.promise_))
-    findings = check_file(validator, args.data, sys.stdout.buffer, args.sort)
+    with threadpool_limits(1, user_api="blas"):  # chunks of rows already fill the cores
+        findings = check_file(validator, args.data, sys.stdout.buffer, args.sort)
     if findings.flagged > args.fail_above:
         say(f"The share flagged is above the limit of {args.fail_above:.1%}.")
         return GATE_FAILED
@@ -178,7 +181,7 @@ def run_update(args: argparse.Namespace) -> None:
     folder = validator_folder.locate(args.validator)
     validator_folder.check_destination(folder)
     from nirvana.cli.updating import update_from_files
-    from nirvana.validator.validator import load
+    from nirvana.validator.saving import load
 
     with validator_folder.updating(folder):
         validator = load(folder)

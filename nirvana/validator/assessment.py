@@ -97,6 +97,11 @@ def shortcomings(record: Record, labels: Labels) -> list[str]:
             f"The model is of no use on these rows. Its mean recall over the classes is {table.recall.mean():.0%}, "
             f'and always answering "{commonest}" gives {chance:.0%}.'
         )
+    elif len(table) > 1 and record.wrong.mean() > constant_errors:
+        sentences.append(
+            f'The model is wrong more often than always answering "{commonest}" would be: on {record.wrong.mean():.1%} '
+            f"of rows, against {constant_errors:.1%}."
+        )
     overlooked = table[(table.recall < LOW_RECALL) & (table.rows >= FEWEST_ROWS_OF_A_CLASS)]
     for name, row in overlooked.sort_values("recall").head(3).iterrows():
         sentences.append(f'The model is of little use for "{name}": it finds {row.found:,.0f} of {row.rows:,.0f} rows.')

@@ -1,23 +1,22 @@
 """The state of a calibrated validator, and how calibration rows and later labels make it."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from nirvana.validator import cross_fitting, history
 from nirvana.validator.assessment import compare_signals, single_score_missed
 from nirvana.validator.drift import Reference
-from nirvana.validator.grounds import Examined, Grounds
+from nirvana.validator.grounds import Examined
 from nirvana.validator.labels import Labels
-from nirvana.validator.promise import Promise, make_promise, promise_at_share
+from nirvana.validator.policy import Policy
 from nirvana.validator.reference_models import Tolerance
-from nirvana.validator.rules import Record, Rule, calibrated_rule, repaying_rule
+from nirvana.validator.rules import Record
 from nirvana.validator.signals import Examples, RecentExamples, Scorer, model_doubt
 from nirvana.validator.targets import Target
 from nirvana.validator.training_rows import Observed, TrainingRows
 
-RECORD_ROWS = 20_000  # that are kept once labels arrive
 NEAREST_FAR = 3  # standard deviations
 
 
@@ -28,58 +27,6 @@ class Log:
     step_limit: float
     sensors: history.Sensors
     averages: history.Averages  # after the last labelled row, where the next update goes on
-
-
-@dataclass(frozen=True)
-class Policy:
-    """How suspicion becomes a flag, and what can be said for that."""
-
-    record: Record
-    grounds: Grounds
-    targets: list[Target]
-    confidence: float
-    updates: int
-    rule: Rule
-    promise: Promise
-
-    @classmethod
-    def set(
-        cls, record: Record, grounds: Grounds, targets: list[Target], confidence: float, updates: int, labels: Labels
-    ) -> Self:
-        if updates:
-            rule = repaying_rule(record, targets)
-        else:
-            rule = calibrated_rule(record, targets, confidence, grounds.is_log)
-            record = replace(record, flagged=rule.flags(record))
-            targets = [
-                replace(target, calibration_errors=int(target.concerns(record.truth, record.wrong).sum()))
-                for target in targets
-            ]
-        promise = make_promise(record, rule, targets, labels, grounds, confidence, updated=updates > 0)
-        return cls(record, grounds, targets, confidence, updates, rule, promise)
-
-    def aiming_at(self, targets: list[Target], labels: Labels) -> Self:
-        """With other miss rates. A target whose rate stays keeps its account, and so does a class that is not named."""
-        merged = {target.true_class: target for target in self.targets}
-        for target in targets:
-            known = merged.get(target.true_class)
-            if known is None or known.miss_rate != target.miss_rate:
-                errors = int(target.concerns(self.record.truth, self.record.wrong).sum())
-                merged[target.true_class] = replace(target, calibration_errors=errors)
-        return self.set(self.record, self.grounds, list(merged.values()), self.confidence, self.updates, labels)
-
-    def flagging(self, share: float) -> Self:
-        rule = self.rule.flagging(share, self.record)
-        return replace(self, rule=rule, promise=promise_at_share(self.record, rule, share, self.confidence))
-
-    def after(self, new: Record, labels: Labels) -> Self:
-        """Once the labels of these rows have arrived."""
-        targets = []
-        for target in self.targets:
-            errors = target.concerns(new.truth, new.wrong)
-            targets.append(target.charged(int(errors.sum()), int((errors & ~new.flagged).sum())))
-        record = (self.record + new)[-RECORD_ROWS:]
-        return self.set(record, self.grounds, targets, self.confidence, self.updates + 1, labels)
 
 
 @dataclass(frozen=True)
@@ -97,7 +44,7 @@ class Calibration:
 
 def _tolerance(limit: float | None, prediction: np.ndarray, truth: np.ndarray, readable: np.ndarray) -> Tolerance:
     spread = float(np.sqrt(np.mean(np.square(prediction - truth)[readable if readable.any() else slice(None)])))
-    spread = max(spread, 1e-9 * float(np.abs(truth).max()), 1e-300**0.5)
+    spread = max(spread, 1e-9 * float(np.abs(truth).max()), 1e-150)
     return Tolerance(limit or spread, spread)
 
 
@@ -146,7 +93,7 @@ def calibrate(
     measures = {name: column[usable] for name, column in rows.output.measures.items()}
     return Calibration(
         fitted.scorer,
-        Policy.set(record[order], examined.grounds, targets, confidence, 0, training.labels),
+        Policy.of(record[order], examined.grounds, targets, confidence, 0, training.labels),
         fitted.recent,
         log,
         far,

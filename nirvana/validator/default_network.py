@@ -1,7 +1,7 @@
 """The network that `nirvana fit` trains for a user who brings no model.
 
-It has the paper's layers, but not its training: RMSprop at 0.01 ends far apart from seed to seed, and without class
-weights a network learns never to predict a rare fault.
+It has the paper's layers, but trains by Adam with dropout, which ends closer from seed to seed than the paper's RMSprop
+at 0.01. Without class weights it would learn never to predict a rare fault.
 """
 
 from dataclasses import replace
@@ -16,9 +16,7 @@ from nirvana.models.pipeline import Prepared, prepare_and_train
 from nirvana.models.recipes import RECIPES
 
 DEFAULT_RECIPES = {
-    "table": replace(
-        RECIPES["table"], optimizer="adam", dropout_in_training=True, learning_rate=0.001, batch=128, patience=10
-    ),
+    "table": replace(RECIPES["table"], optimizer="adam", dropout_in_training=True, learning_rate=0.002, patience=10),
     "images": replace(RECIPES["images"], optimizer="adam", dropout_in_training=True),
     "points": RECIPES["PointNet"],
 }
@@ -43,4 +41,6 @@ def train(case: Case, data: Data, split: splits.Split, epochs: int, seed: int) -
     elif data.classes:
         options["class_weights"] = class_weights(data.y[split.train], len(data.classes))
     recipe = DEFAULT_RECIPES[case.kind]
+    if case.kind == "table":  # a small table still gets several steps in each epoch
+        recipe = replace(recipe, batch=int(np.clip(len(split.train) // 10, 16, recipe.batch)))
     return prepare_and_train(data, split, recipe, scale=case.scale, epochs=epochs, seed=seed, scale_on=known, **options)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nirvana.data.scaling import Scaling
-from nirvana.validator.calibration import Calibration, Log, Policy
+from nirvana.validator.calibration import Calibration, Log
 from nirvana.validator.drift import Reference
 from nirvana.validator.features import FeatureSpace
 from nirvana.validator.forest import Forest
@@ -19,6 +19,7 @@ from nirvana.validator.history import Averages, Sensors
 from nirvana.validator.labels import Labels
 from nirvana.validator.layout import Layout
 from nirvana.validator.learners import Boosting, Neighbours, SmallNetwork
+from nirvana.validator.policy import Policy
 from nirvana.validator.probe import Probe
 from nirvana.validator.promise import Promise
 from nirvana.validator.reference_models import ReferenceModels, Tolerance

@@ -1,6 +1,7 @@
 """Extremely randomised trees, grown by scikit-learn and then kept as plain arrays, so that they are stored as data."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,7 +10,7 @@ import numpy as np
 MOST_ROWS_A_TREE = 8_000
 MOST_VALUES_A_TREE = 50_000  # leaves times classes
 TREES_TO_EXPLAIN = 12
-STEPS_AT_ONCE = 4  # down the trees, before the rows that have reached a leaf are set aside
+STEPS_AT_ONCE = 6  # down the trees, before the rows that have reached a leaf are set aside
 
 
 @dataclass(frozen=True)
@@ -61,44 +62,50 @@ class Forest:
             max(tree.max_depth for tree in trees),
         )
 
-    def _step(self, cells: np.ndarray, row_starts: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-        """The child that each row goes to from its node. `cells` is the flattened table."""
-        goes_right = cells.take(row_starts + self.feature.take(nodes)) > self.threshold.take(nodes)
-        return self.children.take(2 * nodes + goes_right)
+    @functools.cached_property
+    def _tables(self) -> tuple[np.ndarray, np.ndarray]:
+        """`feature` and `children` in the type that NumPy indexes with, which saves a conversion at every step."""
+        return self.feature.astype(np.intp), self.children.astype(np.intp)
+
+    def _walk(self, X: np.ndarray, trees: int | None = None) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
+        """Take all rows down all trees at once, a few steps at a time.
+
+        Yields which walks are still going, and the nodes that they passed. Walk w is row w % rows in tree w // rows,
+        an order that keeps each tree's nodes in the processor's cache.
+        """
+        feature, children = self._tables
+        cells = np.ascontiguousarray(X).ravel()
+        nodes = np.repeat(self.roots[:trees].astype(np.intp), len(X))
+        walks = np.arange(len(nodes))
+        row_starts = walks % len(X) * X.shape[1]
+        for _ in range(0, self.depth + 1, STEPS_AT_ONCE):
+            path = [nodes]
+            for _ in range(STEPS_AT_ONCE):
+                goes_right = cells[row_starts + feature[nodes]] > self.threshold[nodes]
+                nodes = children[nodes + nodes + goes_right]
+                path.append(nodes)
+            yield walks, path
+            goes_on = (children[nodes + nodes] != nodes).nonzero()[0]
+            if not len(goes_on):
+                return
+            nodes, row_starts, walks = nodes[goes_on], row_starts[goes_on], walks[goes_on]
 
     def predict(self, X: np.ndarray) -> np.ndarray:
-        cells = np.ascontiguousarray(X).ravel()
-        # All rows walk all trees at once. Tree by tree order keeps each tree's nodes in the processor's cache.
-        nodes = np.repeat(self.roots, len(X))
-        row_starts = np.tile(np.arange(len(X)) * X.shape[1], len(self.roots))
-        leaves, walking = nodes.copy(), np.arange(len(nodes))
-        for _ in range(0, self.depth, STEPS_AT_ONCE):
-            for _ in range(STEPS_AT_ONCE):
-                nodes = self._step(cells, row_starts, nodes)
-            leaves[walking] = nodes
-            goes_on = np.flatnonzero(self.children.take(2 * nodes) != nodes)
-            if not len(goes_on):
-                break
-            nodes, row_starts, walking = nodes.take(goes_on), row_starts.take(goes_on), walking.take(goes_on)
-        return self.value.take(leaves, axis=0).reshape(len(self.roots), len(X), -1).mean(axis=0, dtype=float)
+        leaves = np.empty(len(self.roots) * len(X), np.intp)
+        for walks, path in self._walk(X):
+            leaves[walks] = path[-1]
+        values = self.value.take(leaves, axis=0).reshape(len(self.roots), len(X), -1)
+        return values.sum(axis=0, dtype=float) / len(self.roots)
 
     def attribute(self, X: np.ndarray, disagreement: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
-        """How much the splits on each input raise `disagreement(node values, rows)` along each row's paths.
+        """How much the splits on each input raise `disagreement(nodes, rows)` along each row's paths.
 
         This is Saabas' attribution. Gives (rows, inputs).
         """
-        cells, roots = np.ascontiguousarray(X).ravel(), self.roots[:TREES_TO_EXPLAIN]
-        nodes, rows = np.repeat(roots, len(X)), np.tile(np.arange(len(X)), len(roots))
-        before = disagreement(self.value.take(nodes, axis=0), rows)
-        cell_indices, changes = [], []
-        for _ in range(max(self.depth, 1)):
-            cell_indices.append(rows * self.inputs + self.feature.take(nodes))
-            nodes = self._step(cells, rows * X.shape[1], nodes)
-            after = disagreement(self.value.take(nodes, axis=0), rows)
-            changes.append(after - before)
-            goes_on = np.flatnonzero(self.children.take(2 * nodes) != nodes)
-            if not len(goes_on):
-                break
-            nodes, rows, before = nodes.take(goes_on), rows.take(goes_on), after.take(goes_on)
-        totals = np.bincount(np.concatenate(cell_indices), np.concatenate(changes), len(X) * self.inputs)
-        return totals.reshape(len(X), self.inputs) / len(roots)
+        totals = np.zeros(len(X) * self.inputs)
+        for walks, path in self._walk(X, TREES_TO_EXPLAIN):
+            nodes, rows = np.array(path), walks % len(X)
+            levels = disagreement(nodes, rows)
+            cells = rows * self.inputs + self.feature[nodes[:-1]]
+            totals += np.bincount(cells.ravel(), (levels[1:] - levels[:-1]).ravel(), len(totals))
+        return totals.reshape(len(X), self.inputs) / len(self.roots[:TREES_TO_EXPLAIN])

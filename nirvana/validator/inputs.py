@@ -29,6 +29,15 @@ class Preprocessed(NamedTuple):
         """Rows without any problem."""
         return cls(X, np.full(len(X), "", object), predictions)
 
+    @classmethod
+    def joined(cls, batches: list["Preprocessed"]) -> "Preprocessed":
+        predictions = [batch.predictions for batch in batches if batch.predictions is not None]
+        return cls(
+            np.concatenate([batch.X for batch in batches]),
+            np.concatenate([batch.problems for batch in batches]),
+            np.concatenate(predictions) if predictions else None,
+        )
+
     def take(self, rows: np.ndarray) -> "Preprocessed":
         predictions = None if self.predictions is None else self.predictions[rows]
         return Preprocessed(np.asarray(self.X[rows]), self.problems[rows], predictions)
@@ -151,4 +160,5 @@ class Inputs:
     def from_dict(cls, stored: dict[str, Any]) -> Self:
         scaling = stored["scaling"] and Scaling(**{name: np.array(part) for name, part in stored["scaling"].items()})
         schema = stored["schema"] and Schema.from_dict(stored["schema"])
-        return cls(**stored | {"shape": tuple(stored["shape"]), "schema": schema, "scaling": scaling})
+        parts: dict[str, Any] = {"shape": tuple(stored["shape"]), "schema": schema, "scaling": scaling}
+        return cls(**stored | parts)

@@ -6,18 +6,19 @@ from typing import Any
 import keras
 import numpy as np
 import pandas as pd
-import tensorflow as tf
 
 from nirvana.errors import InputError
 from nirvana.mc_dropout.forward import Forward
-from nirvana.mc_dropout.inputs import as_arrays, named_parts
+from nirvana.mc_dropout.inputs import as_arrays, named_parts, unbatched
+from nirvana.mc_dropout.measures import measure
 from nirvana.mc_dropout.outputs import loss_kind
 from nirvana.mc_dropout.reading import prepare
-from nirvana.mc_dropout.sampling import last_hidden, predict, uncertainty
+from nirvana.mc_dropout.sampling import last_hidden, predict, sample, uncertainty
 from nirvana.validator.labels import Labels
 from nirvana.validator.predictors import Output, Predictor, from_probabilities
 
 RATE_IF_ALL_ARE_ZERO = 0.1
+FEW_ROWS = 16
 
 
 def _task(labels: Labels) -> str:
@@ -32,22 +33,7 @@ class KerasPredictor(Predictor):
         self.seed = seed
 
     def unpack(self, X: Any) -> tuple[Any, Any]:
-        """A dataset of batches is read once, so its inputs and labels stay together even if it shuffles."""
-        if isinstance(X, tf.data.Dataset):
-            if X.cardinality() == tf.data.INFINITE_CARDINALITY:
-                raise InputError("The dataset repeats without end. Give one that holds each row once.")
-            batches = list(X.as_numpy_iterator())
-        elif isinstance(X, keras.utils.PyDataset):
-            batches = [X[index] for index in range(X.num_batches)]
-        else:
-            return X, None
-        if not batches:
-            raise InputError("X has no rows.")
-        try:
-            whole = keras.tree.map_structure(lambda *parts: np.concatenate(parts), *batches)
-        except ValueError as error:
-            raise InputError("The dataset must give batches of rows of one shape. Call .batch(32) on it.") from error
-        return keras.utils.unpack_x_y_sample_weight(whole)[:2]
+        return unbatched(X)
 
     def arrays(self, X: Any) -> dict[str, np.ndarray]:
         return dict(zip(named_parts(self.model, X), as_arrays(self.model, X), strict=True))
@@ -86,8 +72,12 @@ class KerasPredictor(Predictor):
             values = plain[:, 0].astype(float)
             return from_probabilities(plain, labels) if labels.classes else Output(values, values, None, {})
 
-        table = uncertainty(self.model, X, self.passes, rate, self.seed, task)
-        measures = dict(zip(table.columns, table.to_numpy(float).T, strict=True))
+        if rows <= FEW_ROWS:  # for which building a DataFrame would take longer than the sampling
+            measures = measure(sample(self.model, X, self.passes, rate, self.seed, task))
+        else:
+            table = uncertainty(self.model, X, self.passes, rate, self.seed, task)
+            measures = {str(name): column.to_numpy() for name, column in table.items()}
+        measures = {name: column.astype(float) for name, column in measures.items()}
         under_dropout = measures.pop("prediction")
         if not labels.classes:
             values = plain[:, 0].astype(float)

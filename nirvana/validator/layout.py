@@ -50,6 +50,15 @@ def _as_table(X: Any, predictor: Predictor) -> pd.DataFrame | np.ndarray | None:
     return arrays[0].reshape(len(arrays[0]), 1) if arrays[0].ndim == 1 else arrays[0]
 
 
+def _without_times(frame: pd.DataFrame) -> pd.DataFrame:
+    """With 0 for every timestamp. Each new row has a new time, and would otherwise be far from all known rows."""
+    frame = frame.copy(deep=False)
+    for index, dtype in enumerate(frame.dtypes):
+        if dtype.kind == "M":
+            frame.isetitem(index, np.zeros(len(frame)))
+    return frame
+
+
 def _holds_numbers(column: pd.Series) -> bool:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return False
@@ -75,7 +84,7 @@ class Layout:
             return cls._of_arrays(X, predictor.arrays(X))
         if not len(table):
             raise InputError("X has no rows.")
-        frame = pd.DataFrame(table)
+        frame = _without_times(pd.DataFrame(table))
         columns = [str(name) for name in frame.columns] if isinstance(X, pd.DataFrame) else []
         titles = columns or [f"X[:, {index}]" for index in range(frame.shape[1])]
         names, categories, fill, gap_share = [], [], [], []
@@ -160,7 +169,9 @@ class Layout:
             numbers = np.column_stack(
                 [
                     pd.to_numeric(column, errors="coerce").astype(float) if values is None else _codes(column, values)
-                    for values, (_, column) in zip(self.categories, pd.DataFrame(table).items(), strict=True)
+                    for values, (_, column) in zip(
+                        self.categories, _without_times(pd.DataFrame(table)).items(), strict=True
+                    )
                 ]
             )
         with warnings.catch_warnings(action="ignore"):  # a number too large for float32 becomes a gap

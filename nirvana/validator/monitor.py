@@ -17,6 +17,8 @@ from nirvana.validator.training_rows import Observed
 if TYPE_CHECKING:
     from nirvana.validator.validator import Validator
 
+COLUMNS = pd.Index(["prediction", "p_wrong", "flagged", "reason", "entropy", "variance"])
+
 
 class Monitor:
     """From `Validator.monitor()`. It follows the validator through its updates. Give it a log's rows oldest first."""
@@ -39,7 +41,7 @@ class Monitor:
         given = None if predictions is None else [predictions]
         columns = self.judge(self.validator.observe(self._as_batch(row), given))
         values = np.array([column.tolist()[0] for column in columns.values()], object)
-        return pd.Series(values, list(columns), dtype=object, name=getattr(row, "name", None))
+        return pd.Series(values, COLUMNS, dtype=object, name=getattr(row, "name", None))
 
     def drift(self) -> str:
         """A warning if the rows so far are unlike the labelled rows, or a sensor was stuck. Otherwise ""."""

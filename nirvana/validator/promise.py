@@ -85,7 +85,7 @@ def _forward_estimate(record: Record, targets: list[Target], target: Target, err
 def _long_run(target: Target, errors: str) -> Statement:
     sentence = (
         f"While labels keep arriving, at most {target.miss_rate:.1%} of the {errors} go unflagged in the long run, "
-        f"under any drift. So far {target.missed:,} of {target.errors:,} did."
+        f"under any drift. So far {target.missed:,} of {target.errors:,} did, counting from the first update."
     )
     if target.affordable <= 0:
         sentence += " That is too many, so all rows that could be such errors are flagged until the excess is repaid."
@@ -140,14 +140,10 @@ def make_promise(
     return Promise(kind, float(rule.thresholds[-1, 0]), supported, confidence, price, sentence, by_class)
 
 
-def promise_at_share(record: Record, rule: Rule, share: float, confidence: float) -> Promise:
-    """For a threshold that was set by the share of rows flagged, which promises nothing about errors."""
-    price = float(rule.flags(record).mean())
-    sentence = f"The threshold is set to flag {share:.1%} of rows, with no promise about errors."
-    if price > share + 0.01:
-        sentence += " Rows that are unusual or more likely wrong than right are flagged on top of that."
-    missed = 1.0
+def bare_promise(record: Record, rule: Rule, aim: str, confidence: float) -> Promise:
+    """For a threshold that promises nothing. `aim` says how it was set."""
+    flagged, missed = rule.flags(record), 1.0
     if record.wrong.any():
-        missed = _share_missed(record, rule, Target(None, share))
-        sentence += f" On labelled rows it leaves {missed:.1%} of the errors unflagged."
-    return Promise("none", float(rule.thresholds[-1, 0]), missed, confidence, price, sentence)
+        missed = float(np.mean(~flagged[record.wrong]))
+        aim += f" On labelled rows it leaves {missed:.1%} of the errors unflagged."
+    return Promise("none", float(rule.thresholds[-1, 0]), missed, confidence, float(flagged.mean()), aim)

@@ -121,6 +121,6 @@ class ReferenceModels:
         """How much each column turns one of the forests against the prediction: (rows, the forest's columns)."""
         if len(self.classes):
             columns = self._columns_of(prediction)[0]
-            return forest.attribute(features, lambda values, rows: -values[np.arange(len(rows)), columns[rows]])
+            return forest.attribute(features, lambda nodes, rows: -forest.value[nodes, columns[rows]])
         standardised = (prediction - self.mean) / self.scale
-        return forest.attribute(features, lambda values, rows: np.abs(values[:, 0] - standardised[rows]))
+        return forest.attribute(features, lambda nodes, rows: np.abs(forest.value[nodes, 0] - standardised[rows]))

@@ -10,8 +10,9 @@ import pandas as pd
 from markdown_it import MarkdownIt
 
 from nirvana.validator import assessment, folder
-from nirvana.validator.calibration import Calibration, Policy
+from nirvana.validator.calibration import Calibration
 from nirvana.validator.labels import Labels
+from nirvana.validator.policy import Policy
 from nirvana.validator.promise import NEARLY_ALL
 from nirvana.validator.targets import Target
 
@@ -82,10 +83,13 @@ def _flags_section(state: Calibration, labels: Labels, with_figures: bool) -> li
     if policy.record.wrong.any():
         if with_figures:
             parts.append(f"![Errors left unflagged against rows flagged, with the threshold]({folder.TRADEOFF_FIGURE})")
-        parts.append("`nirvana check --miss-rate` or `--flag-share` moves the threshold without refitting.")
+        parts.append(
+            "`nirvana check --miss-rate` or `--flag-share` moves the threshold without refitting. A row that is more "
+            "likely wrong than right is flagged at any threshold."
+        )
         parts.append(_other_thresholds(policy, labels))
     if with_figures and _has_time(state):
-        parts.append("Errors come in runs. A run that shows red is one that the validator missed.")
+        parts.append("The next figure shows flags and errors over time. Red marks the errors that were not flagged.")
         parts.append(f"![The shares of rows flagged, wrong, and wrong but not flagged over time]({folder.TIME_FIGURE})")
     return parts
 

@@ -69,7 +69,7 @@ def _migrated(folder: Path, header: dict[str, Any], model: Any) -> Validator:
         rows = _read_arrays(folder / files.FORMAT_1_ROWS)
         validator = Validator(_model_for(folder, "keras", model), **header["settings"])
         validator.inputs_ = header["inputs"] and Inputs.from_dict(header["inputs"])
-        parts = []
+        parts: list[tuple[Any, np.ndarray]] = []
         for part in ("train", "calibration"):
             X, y = rows[f"{part}_X"], rows[f"{part}_y"]
             if validator.inputs_:

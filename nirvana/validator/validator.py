@@ -18,6 +18,7 @@ from nirvana.validator.grounds import examine
 from nirvana.validator.inputs import Inputs, Preprocessed
 from nirvana.validator.labels import as_column
 from nirvana.validator.monitor import Monitor
+from nirvana.validator.ordering import TimeOrder
 from nirvana.validator.predictors import Predictor, is_keras
 from nirvana.validator.probe import Probe
 from nirvana.validator.promise import Promise
@@ -64,18 +65,18 @@ class Validator:
             raise InputError(f'task must be "classification" or "regression", not {task!r}.')
         if not isinstance(seed, Integral):
             raise InputError(f"The seed must be a whole number, not {seed!r}.")
-        self.model = model
-        self.miss_rate = dict(miss_rate) if isinstance(miss_rate, Mapping) else miss_rate
-        self.confidence = confidence
-        self.rate = rate
-        self.passes = passes
-        self.seed = int(seed) % 2**31  # NumPy and LightGBM take no other seeds
-        self.ordered = None if ordered is None else bool(ordered)
-        self.task = task
-        self.tolerance = tolerance
+        self.model: Any = model
+        self.miss_rate: MissRate = dict(miss_rate) if isinstance(miss_rate, Mapping) else miss_rate
+        self.confidence: float = confidence
+        self.rate: float | None = rate
+        self.passes: int = passes
+        self.seed: int = int(seed) % 2**31  # NumPy and LightGBM take no other seeds
+        self.ordered: bool | None = None if ordered is None else bool(ordered)
+        self.task: str | None = task
+        self.tolerance: float | None = tolerance
         self.inputs_: Inputs | None = None  # set by `nirvana fit`; every method then takes raw rows and class names
         self.probe_: Probe | None = None
-        self.learnt_rows_ = np.zeros(0, np.uint64)  # hashes by which `nirvana update` knows rows that it has had
+        self.learnt_rows_: np.ndarray = np.zeros(0, np.uint64)  # by which `nirvana update` knows rows it has had
 
     @property
     def predictor(self) -> Predictor:
@@ -102,9 +103,13 @@ class Validator:
     def fit(self, X: Any, y: Any = None) -> Self:
         """Take in the model's training rows, or without a model any earlier rows. This discards a calibration."""
         X, y = self._unpacked(X, y)
+        order = TimeOrder() if self.ordered is False else TimeOrder.of(X, self.inputs_)
+        X, y = order.apply(X), order.apply(y)
         labels = self.inputs_.labels if self.inputs_ else None
         X = self._preprocessed(X).X if self.inputs_ else X
-        training = TrainingRows.fit(X, y, self.predictor, labels, self.task, bool(self.ordered), self.seed)
+        training = TrainingRows.fit(
+            X, y, self.predictor, labels, self.task, self.ordered or order.tells_time, self.seed
+        )
         targets_for(self.miss_rate, training.labels)  # so that a misspelt class is named before the long work
         self.training_ = training.named(self.inputs_.names) if self.inputs_ else training
         vars(self).pop("calibration_", None)
@@ -123,6 +128,8 @@ class Validator:
         if self.model is None and predictions is None:  # without a model, the third argument can only be these
             groups, predictions = None, groups
         X, y = self._unpacked(X, y)
+        order = TimeOrder.of(X, self.inputs_) if self.ordered is not False and groups is None else TimeOrder()
+        X, y, predictions = map(order.apply, (X, y, predictions))
         training, rows = self.training_, self._observe(X, predictions, None)
         # Only a model whose classes are named can meet a new class. Among indices, that is a mistake.
         has_named_classes = self.inputs_ is not None or not is_keras(self.model)
@@ -135,7 +142,8 @@ class Validator:
             groups = pd.factorize(np.asarray(groups), use_na_sentinel=False)[0]
 
         raw = rows.values[:, training.raw_columns]
-        examined = examine(raw, truth, training.raw, training.dependence, self.ordered, groups, unseen)
+        ordered = True if order.tells_time else self.ordered
+        examined = examine(raw, truth, training.raw, training.dependence, ordered, groups, unseen)
         targets, tolerance = targets_for(self.miss_rate, training.labels), self.tolerance or training.error
         self.calibration_ = calibration.calibrate(
             training, rows, truth, examined, targets, self.confidence, tolerance, self.seed
@@ -145,17 +153,20 @@ class Validator:
         return self
 
     def check(self, X: Any, predictions: Any = None) -> pd.DataFrame:
-        """One row for each row of X: prediction, p_wrong, flagged, entropy, variance. Give a log oldest first."""
-        return self._table(X, self.monitor().judge(self.observe(X, predictions), explain=False))
+        """One row for each row of X: prediction, p_wrong, flagged, entropy, variance.
+
+        A log that does not tell the time must come oldest first.
+        """
+        return self._verdicts(self.monitor(), X, predictions, explain=False)
 
     def explain(self, X: Any, predictions: Any = None) -> pd.DataFrame:
         """`check`, with the reason for each flag."""
-        return self._table(X, self.monitor().judge(self.observe(X, predictions)))
+        return self._verdicts(self.monitor(), X, predictions, explain=True)
 
     def drift(self, X: Any, predictions: Any = None) -> str:
         """A warning if these rows as a whole are unlike the labelled rows, or have a stuck sensor. Otherwise ""."""
         monitor = self.monitor()
-        monitor.judge(self.observe(X, predictions), explain=False)
+        self._verdicts(monitor, X, predictions, explain=False)
         return monitor.drift()
 
     def monitor(self) -> Monitor:
@@ -170,6 +181,7 @@ class Validator:
         now, which is right only if there has been no other update since. Rows whose label is missing are passed over.
         """
         X, y = self._unpacked(X, y)
+        X, y, flagged, predictions = map(self._time_order(X).apply, (X, y, flagged, predictions))
         rows, labels = self.observe(X, predictions), self.training_.labels
         truth = labels.truth(as_column(y, len(rows.values)), allow_missing=True)
         if not (labelled := labels.is_given(truth)).any():
@@ -208,6 +220,7 @@ class Validator:
     def contributions(self, X: Any, y: Any, predictions: Any = None) -> pd.DataFrame:
         """What each signal is worth on labelled rows: the share of errors that it misses alone at 10% false alarms, how
         many more are missed without it, and its own accuracy as a predictor."""
+        X, y, predictions = map(self._time_order(X).apply, (X, y, predictions))
         rows, state = self.observe(X, predictions), self.calibration_
         truth = self.training_.labels.truth(as_column(y, len(rows.values)))
         features = rows.features if state.log is None else history.with_history(rows.features)[0]
@@ -261,20 +274,16 @@ class Validator:
         X, own_labels = self.predictor.unpack(X)
         return X, y if own_labels is None else own_labels
 
-    @staticmethod
-    def _table(X: Any, columns: dict[str, np.ndarray]) -> pd.DataFrame:
-        return pd.DataFrame(columns, index=X.index if isinstance(X, pd.DataFrame | pd.Series) else None)
+    def _time_order(self, X: Any) -> TimeOrder:
+        self._require_calibration()
+        return TimeOrder() if self.calibration_.log is None else TimeOrder.of(X, self.inputs_)
+
+    def _verdicts(self, monitor: Monitor, X: Any, predictions: Any, explain: bool) -> pd.DataFrame:
+        order = self._time_order(X)
+        columns = monitor.judge(self.observe(order.apply(X), order.apply(predictions)), explain)
+        index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
+        return pd.DataFrame({name: order.undo(column) for name, column in columns.items()}, index=index)
 
     def _require_calibration(self) -> None:
         if not hasattr(self, "calibration_"):
             raise InputError("This validator is not calibrated. Call fit(X_train, y_train), then calibrate(X, y).")
-
-
-def load(path: str | Path, model: Any = None) -> Validator:
-    """Open a saved validator. Nothing is refitted, and no code from the folder is run.
-
-    A model that is not Keras is not stored, so bring it as `model`.
-    """
-    from nirvana.validator import saving
-
-    return saving.load(path, model)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import nirvana
 from nirvana.errors import InputError
-from nirvana.validator import calibration, history, signals
+from nirvana.validator import history, policy, signals
 
 X, Y = xy(4000, 0, slow=True)
 NEW = X[2000:]
@@ -33,6 +33,19 @@ def test_a_monitor_gives_the_verdicts_of_the_whole_file(validator):
     single = [monitor.check(forms[number % 3](row)) for number, (_, row) in enumerate(log[:60].iterrows())]
     found = pd.concat([pd.DataFrame(single, log.index[:60]), monitor.check(log[60:])])
     pd.testing.assert_frame_equal(found, validator.explain(log), atol=1e-6, check_dtype=False)
+
+
+@pytest.mark.parametrize("where", ["index", "column"])
+def test_a_frame_that_tells_the_time_is_a_log_even_if_it_comes_newest_first(where):
+    rows, y = xy(400)  # whose readings give no sign of order
+    times = pd.date_range("2024-03-31", periods=400, freq="min", tz="Europe/Berlin")
+    rows = rows.set_axis(times) if where == "index" else rows.assign(time=times)
+    model = lambda X: by_flow(X[["flow"]])  # noqa: E731
+    validator = nirvana.Validator(model).fit(rows[:150], y[:150]).calibrate(rows[299:149:-1], y[299:149:-1])
+    assert "A log gets an estimate" in str(validator.promise_)
+    checked = validator.explain(rows[300:])
+    pd.testing.assert_frame_equal(validator.explain(rows[:299:-1])[::-1], checked, check_freq=False)
+    assert not checked.reason.str.contains("time").any()
 
 
 @given(st.lists(st.integers(1, 199), unique=True, max_size=5))
@@ -104,7 +117,7 @@ def test_updates_learn_a_new_kind_of_error_and_keep_the_miss_rate(validator):
 
 
 def test_what_is_stored_stays_bounded(validator, monkeypatch, tmp_path):
-    monkeypatch.setattr(calibration, "RECORD_ROWS", 1500)
+    monkeypatch.setattr(policy, "RECORD_ROWS", 1500)
     monkeypatch.setattr(signals, "RECENT_ROWS", 500)
     sizes = []
     for seed in range(1, 7):

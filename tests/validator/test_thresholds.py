@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from mapie.risk_control.methods import compute_hoeffding_bentkus_p_value
 from scipy import stats
 
-from nirvana.validator.calibration import Policy
 from nirvana.validator.grounds import Grounds
 from nirvana.validator.labels import Labels
+from nirvana.validator.policy import Policy
 from nirvana.validator.rules import Record
 from nirvana.validator.targets import Target
 from nirvana.validator.thresholds import across_stretches, with_confidence
@@ -24,7 +24,7 @@ def record(suspicion, wrong, truth=None, flagged=None):
 
 
 def policy(rows, grounds=Grounds("guarantee"), targets=(Target(None, 0.1),)):  # noqa: B008
-    return Policy.set(rows, grounds, list(targets), 0.9, 0, LABELS)
+    return Policy.of(rows, grounds, list(targets), 0.9, 0, LABELS)
 
 
 @pytest.mark.parametrize("errors", [22, 100, 1000])
