@@ -182,10 +182,11 @@ class Request:
             if not over.any():
                 break
             noise[over] *= 1 - shortening
+        changed = np.count_nonzero(moves, axis=1) > 0
         parts = [added[name] if name in added else np.array(part) for name, part in self.parts.items()]
         if isinstance(self.X, pd.DataFrame) and len(parts) > 1:
-            return self.X.assign(**added), moves.any(axis=1)
-        return self.grouped(parts), moves.any(axis=1)
+            return self.X.assign(**added), changed
+        return self.grouped(parts), changed
 
     def grouped(self, arrays: list[np.ndarray]) -> Any:
         """One array for each input, grouped as X is: by name, in a list, or alone."""

@@ -8,6 +8,7 @@ from nirvana.generating.limits import norms, unit_length
 from nirvana.generating.target import Target
 
 STEPS = 10
+CLIMBING_STEPS = 5
 ENOUGH_GAIN = 1.1  # A row whose uncertainty the boundary raises by less than this factor is searched further.
 START_LENGTH = 0.1  # of a random start, as a share of the budget
 
@@ -46,7 +47,7 @@ def _climb_uncertainty(target: Target, noise: np.ndarray) -> np.ndarray:
     """Gradient ascent on the uncertainty itself, in steps that halve after each one that overshoots."""
     uncertainty, gradient = target.uncertainty_and_gradient(noise)
     length = target.epsilon / 3
-    for _ in range(STEPS):
+    for _ in range(CLIMBING_STEPS):
         tried = target.limits.step(noise, gradient, length)
         uncertainty_there, gradient_there = target.uncertainty_and_gradient(tried)
         better = (uncertainty_there > uncertainty)[:, None]

@@ -53,10 +53,10 @@ def _over_rounds(axes: plt.Axes, rows: pd.DataFrame, column: str, within: Limits
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
 
 
-def _legend_below(figure: Figure, *panels: plt.Axes) -> None:
-    entries = {line.get_label(): line for axes in panels for line in axes.get_legend_handles_labels()[0]}
-    shown = {label: line for label, line in entries.items() if line.get_gid() != "published"}
-    figure.legend(shown.values(), shown.keys(), loc="outside lower center", ncols=min(len(shown), 5), frameon=False)
+def _legend_below(figure: Figure, axes: plt.Axes) -> None:
+    """One panel's legend, for the whole figure."""
+    handles, labels = axes.get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside lower center", ncols=min(len(labels), 5), frameon=False)
 
 
 def loss_and_accuracy(history: pd.DataFrame) -> Figure:
@@ -103,7 +103,7 @@ def scores_by_round(history: pd.DataFrame, paired: pd.DataFrame, published: floa
 
 
 def _by_method(results: pd.DataFrame, y: str, xlabel: str, **options: Any) -> sns.FacetGrid:
-    layout = {"row": "network", "col": "protocol", "height": 2.3, "aspect": 1.7} | options
+    layout: dict[str, Any] = {"row": "network", "col": "protocol", "height": 2.3, "aspect": 1.7} | options
     return dots(results, "value", y, xlabel, hue="method", palette=_colours(results.method), **layout)
 
 
