@@ -76,10 +76,10 @@ def read_batches(inputs: Inputs, path: Path) -> Iterator[Batch]:
         yield Batch(found[["scene", "frame", "track", "label"]], inputs.read(found), _labels(found, inputs), None)
     elif inputs.schema:
         for text in read_chunks(path, inputs.schema.columns, say):
-            flagged = None
+            own, flagged = text, None
             if {"p_wrong", "flagged"} <= set(text.columns) and "p_wrong" not in inputs.schema.columns:
-                text, flagged = _as_before_check(text), text.flagged
-            yield Batch(text, inputs.read_text(text, str(path)), _labels(text, inputs), flagged)
+                own, flagged = _as_before_check(text), text.flagged
+            yield Batch(text, inputs.read_text(own, str(path)), _labels(own, inputs), flagged)
 
 
 def time_columns(inputs: Inputs, text: pd.DataFrame) -> pd.DataFrame:

@@ -32,9 +32,8 @@ def _summary(array: np.ndarray) -> np.ndarray:
         return flat.astype(np.float32)
     channels = array.reshape(len(array), -1, array.shape[-1])
     blocks = np.array_split(channels, min(len(array), 1 + array.size // 10_000_000))
-    quantiles = np.concatenate(
-        [np.hstack(np.quantile(block.astype(np.float32), QUANTILES, axis=1)) for block in blocks]
-    )
+    by_block = [np.quantile(block.astype(np.float32), QUANTILES, axis=1) for block in blocks]
+    quantiles = np.concatenate(by_block, axis=1).transpose(1, 0, 2).reshape(len(array), -1)
     sampled = flat[:, np.linspace(0, flat.shape[1] - 1, SAMPLED_VALUES).astype(int)]
     return np.nan_to_num(np.hstack([quantiles, sampled], dtype=np.float32))
 
@@ -180,7 +179,7 @@ class Layout:
         problems = np.full(len(numbers), "", object)
         if gaps.any():
             numbers = np.where(gaps, self.fill.astype(np.float32), numbers)
-            for index in np.flatnonzero(gaps.any(axis=0) & (self.gap_share < USUAL_GAPS)):
+            for index in np.flatnonzero(gaps.any(axis=0) & (self.gap_share < USUAL_GAPS)).tolist():
                 _add_problem(problems, gaps[:, index], f"missing value in {self._title(index)}")
         if not has_categories:
             return numbers, gaps, problems

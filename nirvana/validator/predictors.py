@@ -58,7 +58,8 @@ def _from_one_probability(second: np.ndarray, labels: Labels) -> Output:
     output = from_probabilities(np.column_stack([1 - second, second]), labels)
     if not gaps.any():
         return output
-    shown = np.where(gaps, None, output.shown.astype(object))
+    shown = output.shown.astype(object)
+    shown[gaps] = None
     return output._replace(prediction=np.where(gaps, labels.unknown, output.prediction), shown=shown)
 
 

@@ -36,7 +36,7 @@ def with_confidence(errors: np.ndarray, groups: np.ndarray, miss_rate: float, co
         share = np.minimum(missed / count, miss_rate)
         hoeffding = np.exp(-count * (rel_entr(share, miss_rate) + rel_entr(1 - share, 1 - miss_rate)))
         p_values = np.minimum(np.e * p_values, hoeffding)
-    passing = np.count_nonzero(p_values <= 1 - confidence)
+    passing = int(np.count_nonzero(p_values <= 1 - confidence))
     return float(errors[order][max(passing - 1, 0)]) - MARGIN
 
 

@@ -192,7 +192,8 @@ class Validator:
             raise InputError(f"flagged must hold True or False for each of the {len(truth):,} rows.")
         flagged = np.asarray(flagged, bool)
         is_selection = flagged[labelled].all() and labelled.sum() >= FEWEST_ROWS_TO_SUSPECT_A_SELECTION
-        if is_selection and (not flagged.all() or self.promise_.flagged < 0.3):
+        may_be_one_bad_stretch = flagged.all() and (self.calibration_.log is not None or self.promise_.flagged > 0.8)
+        if is_selection and not may_be_one_bad_stretch:
             warnings.warn(
                 "All of these labelled rows were flagged. If only flagged rows get labels, missed errors are never "
                 "seen, and the bound on them says nothing. Label rows without regard to their flags.",
