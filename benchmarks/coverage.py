@@ -24,7 +24,7 @@ from nirvana.study.profiles import PROFILES
 from nirvana.study.protocols import FOLDS, HELD_OUT
 from nirvana.study.trials import Part, Setup, Trial
 
-DATA_SETS = 100
+DATA_SETS = 60
 ROWS = 2400
 FRESH_ROWS = 4000
 MEMORY = {"independent rows": 0.0, "log": 0.95}  # the correlation of each sensor with its previous reading

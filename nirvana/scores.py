@@ -30,6 +30,7 @@ def classification(truth: np.ndarray, prediction: np.ndarray, average: str | int
     hits = np.bincount(truth[truth == prediction], minlength=classes)
     true_counts = np.bincount(truth, minlength=classes)
     predicted_counts = np.bincount(prediction, minlength=classes)
+    weights: np.ndarray
     if average == "macro":
         weights = true_counts + predicted_counts > 0
     elif average == "weighted":

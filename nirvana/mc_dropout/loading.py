@@ -95,7 +95,8 @@ def _restore_loss(model: keras.Model, saved: Any) -> None:
         loss = keras.losses.get(saved)
     except ValueError:
         return
-    model.compile(optimizer=None, loss=type(loss)(**settings) if settings else loss)
+    # Only the loss matters to us, but Keras cannot copy a model that was compiled without an optimiser.
+    model.compile(optimizer="adam", loss=type(loss)(**settings) if settings else loss)
 
 
 def open_model(path: str | Path) -> keras.Model:

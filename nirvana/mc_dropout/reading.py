@@ -38,7 +38,7 @@ def _last_reading(model: keras.Model, layout: Layout, task: str | None) -> _Slot
     return _Slot()
 
 
-@functools.lru_cache(maxsize=64)
+@functools.lru_cache(maxsize=tracing.ARCHITECTURES_KEPT)
 def _shared_forward(architecture: str, loss: str | None, layout: Layout, task: str | None) -> _Slot:
     return _Slot()
 

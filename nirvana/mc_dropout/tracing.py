@@ -12,6 +12,7 @@ R = TypeVar("R")
 
 # Tracing is Python work, so two threads gain nothing from doing it at once, and would often trace the same graph.
 LOCK = threading.RLock()
+ARCHITECTURES_KEPT = 128  # The panel comes back to about ninety, once for each experiment.
 
 
 class NotTraceable(Exception):
@@ -20,7 +21,7 @@ class NotTraceable(Exception):
 
 def traced_once(build: Callable[..., R]) -> Callable[..., R]:
     """Remember what `build` returns for the same arguments, of which the first is usually a `Forward`."""
-    holder_for = functools.lru_cache(maxsize=64)(lambda *arguments: [])
+    holder_for = functools.lru_cache(maxsize=ARCHITECTURES_KEPT)(lambda *arguments: [])
 
     @functools.wraps(build, updated=())
     def remembered(*arguments: Any) -> R:

@@ -94,7 +94,7 @@ class Claim:
             size += f" (95% interval {self.number(estimate.low)} to {self.number(estimate.high)})"
         if self.effect:
             return self.effect.replace("{}", size)
-        return f"{self.statistic}: {size}."
+        return f"{self.statistic[:1].upper()}{self.statistic[1:]}: {size}."
 
 
 _SETTINGS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
@@ -160,7 +160,7 @@ def judge(
         "claim": claim.key,
         "variant": variant,
         "says": claim.says,
-        "question": claim.question or f"Is this true: {claim.says.rstrip('.')}?",
+        "question": claim.question or f"{claim.says.rstrip('.')}: is that so?",
         "statistic": claim.statistic,
         "line": claim.line,
         **{name: _for_json(value) for name, value in numbers.items()},

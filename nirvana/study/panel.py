@@ -20,8 +20,8 @@ from nirvana.study.protocols import FOLDS, HELD_OUT
 from nirvana.study.study import Study, checksum_of
 from nirvana.study.trials import Setup
 
-MOST_ROWS = {"smoke": 600, "default": 8000, "paper": 50_000}
-SMALLER_SIZES: dict[str, dict[str, Any]] = {"default": {"passes": 50, "rates": 7, "rq4_rounds": 6, "round_epochs": 3}}
+MOST_ROWS = {"smoke": 600, "default": 5000, "paper": 50_000}
+SMALLER_SIZES: dict[str, dict[str, Any]] = {"default": {"passes": 50, "rates": 7, "rq4_rounds": 5, "round_epochs": 3}}
 MAIN, ADAM = "main", "Adam"
 ADAM_SETTINGS: dict[str, Any] = {"optimizer": "adam", "learning_rate": 0.001}
 TABLES, LOGS = "tables", "sensor logs"

@@ -187,7 +187,7 @@ class Study:
         return published.laid_out(self.published(item), results, rows, columns)
 
     @functools.cached_property
-    def _checksums(self) -> dict[str, str]:
+    def _checksums(self) -> dict[str, str | None]:
         files = {path.name: checksum(path) for path in self.case.paths if path.is_file()}
         return files | {"inputs and labels": checksum_of(self.data)}
 

@@ -53,4 +53,4 @@ def test_the_manuals_worked_example_runs_and_gives_its_own_verdict(tmp_path):
     parameters, *cells = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/extending.md").read_text())
     exec("\n".join([parameters, f"profile, out = 'smoke', {str(tmp_path)!r}", *cells]), {"__name__": "__main__"})
     assert list(tmp_path.rglob("extra_margin.png"))
-    assert any('"claim": "RQ5"' in file.read_text() for file in tmp_path.rglob("*.json"))
+    assert any('"claim": "RQ5"' in file.read_text() for file in tmp_path.rglob("*.jsonl"))

@@ -36,7 +36,9 @@ def discarding(curves: pd.DataFrame, score: str, printed: float) -> Figure:
                 )
         axes.set(title=f"{protocol}, by {measure}", xlabel="rows discarded (%)", ylabel=score)
         axes.label_outer()
-    figure.legend(*panels[-1, 0].get_legend_handles_labels(), title="dropout rate", loc="outside right", frameon=False)
+    figure.legend(
+        *panels[-1, 0].get_legend_handles_labels(), title="dropout rate", loc="outside right center", frameon=False
+    )
     mark_published(panels[0, 0], printed, "paper, none discarded")
     return figure
 

@@ -93,7 +93,7 @@ def counts(labels: np.ndarray | pd.Series, unit: str = "rows") -> Figure:
 def calibration(bins: pd.DataFrame, xlabel: str, ylabel: str, hue: str | None = None) -> sns.FacetGrid:
     """Stated against observed probability, from the `scores.reliability` of each repeat."""
     stated = bins.groupby([hue, "bin"] if hue else "bin").stated.transform("mean")
-    options = {"hue": hue, "errorbar": None} if hue else {}
+    options: dict[str, Any] = {"hue": hue, "errorbar": None} if hue else {}
     grid = lines(bins.assign(stated=stated), "stated", "observed", xlabel, ylabel, within=SHARE, marker="o", **options)
     grid.ax.plot([0, 1], [0, 1], color="0.5", linewidth=0.8)
     return grid

@@ -51,7 +51,8 @@ def most_uncertain(samples: np.ndarray, table: pd.DataFrame, classes: list[str])
     ]
     width = max(6.4, 1.5 * min(len(classes), MOST_CLASS_PANELS))
     figure = plt.figure(figsize=(width, 2.1 * len(examples)), layout="constrained")
-    for part, letter, (title, index) in zip(figure.subfigures(len(examples)), "abcd", examples, strict=True):
+    parts = figure.subfigures(len(examples), squeeze=False)[:, 0]
+    for part, letter, (title, index) in zip(parts, "abcd", examples, strict=True):
         row, outputs = table.loc[index], samples[:, index]
         labels = _class_panels(part, outputs, row, classes) if classes else _value_panel(part, outputs, row)
         measures = f"entropy {row.entropy:.2f} bits, variance {row.variance:.3f}"
@@ -62,8 +63,8 @@ def most_uncertain(samples: np.ndarray, table: pd.DataFrame, classes: list[str])
 
 def _shade_regions(panels: np.ndarray, suspicion: Suspicion) -> int:
     """Shade where `suspicion` is above 0 in the plane of entropy and variance, and count those regions."""
-    extent = (*panels[0].get_xlim(), *panels[0].get_ylim())
-    entropy, variance = np.meshgrid(np.linspace(*extent[:2], 200), np.linspace(*extent[2:], 200))
+    left, right, bottom, top = extent = panels[0].axis()
+    entropy, variance = np.meshgrid(np.linspace(left, right, 200), np.linspace(bottom, top, 200))
     grid = pd.DataFrame({"entropy": entropy.ravel(), "variance": variance.ravel()})
     flagged = suspicion(grid).reshape(entropy.shape) > 0
     for axes in panels:
