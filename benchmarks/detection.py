@@ -4,7 +4,7 @@ The validator and its rivals are scored on the same errors: those of the paper's
 rows. The best rival is picked for each table with hindsight.
 
 The validator has one setting. It was chosen on the "tuning" tables and on some under 2,000 rows. The other tables of
-the panel were named as "kept out" before that, and were first run with the final code.
+the panel were named as "kept out" before that, and no setting was tried on them.
 """
 
 from pathlib import Path

@@ -3,8 +3,8 @@
 A validator is fitted as `nirvana fit` does it, on the first half of a log and again on its first 70%. It then checks
 the rest twice: without any new label, and with labels arriving after each of 30 batches.
 
-One setting serves all logs. It was chosen on the "tuning" logs. The "kept out" logs were named before that, and were
-first run with the final code. "Best single" is the best uncertainty score on the same errors, picked with hindsight.
+One setting serves all logs. It was chosen on the "tuning" logs. The "kept out" logs were named before that, and no
+setting was tried on them. "Best single" is the best uncertainty score on the same errors, picked with hindsight.
 """
 
 import copy

@@ -61,12 +61,13 @@ def fit_weights(
     return {**defaults, **dict(zip(signals, (total * weights).tolist(), strict=True))}
 
 
-def platt(suspicion: np.ndarray, wrong: np.ndarray) -> np.ndarray:
+def platt(suspicion: np.ndarray, wrong: np.ndarray, prior_share: float = 0) -> np.ndarray:
     """The slope and intercept that turn suspicion into the log-odds of an error (Platt's scaling).
 
-    The slope is positive, so the order of rows stays. With few errors the result stays near the suspicion itself.
+    The slope is positive, so the order of rows stays. With few errors the result stays near the suspicion itself,
+    which counts as at least `prior_share` of the rows.
     """
-    prior = PLATT_PRIOR_ROWS / len(wrong)
+    prior = max(PLATT_PRIOR_ROWS / len(wrong), prior_share)
     target = (wrong + prior * expit(suspicion)) / (1 + prior)
     terms = np.column_stack([suspicion, np.ones(len(wrong))])
 

@@ -27,7 +27,7 @@ class Policy:
         cls, record: Record, grounds: Grounds, targets: list[Target], confidence: float, updates: int, labels: Labels
     ) -> Self:
         if updates:
-            rule = repaying_rule(record, targets)
+            rule = repaying_rule(record, targets, grounds.is_log)
         else:
             rule = calibrated_rule(record, targets, confidence, grounds.is_log)
             record = replace(record, flagged=rule.flags(record))

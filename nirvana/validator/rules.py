@@ -13,6 +13,8 @@ from nirvana.validator.targets import Target
 
 FLAGGED_WITHOUT_ERRORS = 0.1  # with no error to go by, this share of rows, the most suspect, is flagged
 LIKELY = 0.5
+# A log's recent errors may be a single run. Fitted to that alone, p_wrong would swing from update to update.
+PLATT_PRIOR_ON_A_LOG = 0.5
 
 
 @dataclass(frozen=True)
@@ -64,8 +66,8 @@ class Rule:
         return replace(self, thresholds=limits[:, None], true_classes=[None])
 
 
-def _platt(record: Record) -> np.ndarray:
-    return np.array([platt(column, record.wrong) for column in record.suspicion.T])
+def _platt(record: Record, prior_share: float = 0) -> np.ndarray:
+    return np.array([platt(column, record.wrong, prior_share) for column in record.suspicion.T])
 
 
 def calibrated_rule(record: Record, targets: list[Target], confidence: float, is_log: bool) -> Rule:
@@ -83,7 +85,7 @@ def calibrated_rule(record: Record, targets: list[Target], confidence: float, is
     return Rule(_platt(record), np.array(limits), [target.true_class for target in targets])
 
 
-def repaying_rule(record: Record, targets: list[Target]) -> Rule:
+def repaying_rule(record: Record, targets: list[Target], is_log: bool) -> Rule:
     """The rule for when labels keep arriving. It aims at the miss rate that each target can now afford."""
 
     def threshold(suspicion: np.ndarray, target: Target) -> float:
@@ -95,4 +97,5 @@ def repaying_rule(record: Record, targets: list[Target]) -> Rule:
         return thresholds.on_average(suspicion[errors], target.affordable)
 
     limits = [[threshold(column, target) for target in targets] for column in record.suspicion.T]
-    return Rule(_platt(record), np.array(limits), [target.true_class for target in targets])
+    scaling = _platt(record, PLATT_PRIOR_ON_A_LOG if is_log else 0)
+    return Rule(scaling, np.array(limits), [target.true_class for target in targets])
