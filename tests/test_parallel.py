@@ -1,5 +1,6 @@
 import _thread
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -90,6 +91,15 @@ def fail():
     raise ZeroDivisionError
 
 
+@pytest.fixture
+def _interruptible():
+    """A shell starts a background job with Ctrl-C ignored, and Python then raises no KeyboardInterrupt."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+@pytest.mark.usefixtures("_interruptible")
 @pytest.mark.skipif(CORES < 2, reason="needs two jobs at once")
 @pytest.mark.parametrize(("trouble", "error"), [(fail, ZeroDivisionError), (_thread.interrupt_main, KeyboardInterrupt)])
 def test_a_running_job_stops_after_a_failure_or_an_interrupt(trouble, error):

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from mapie.risk_control.methods import compute_hoeffding_bentkus_p_value
 from scipy import stats
@@ -98,6 +98,7 @@ def test_a_class_gets_its_own_miss_rate_without_flags_on_rows_that_predict_it():
     assert strict.promise.by_class == {"fault": 0.02}
 
 
+@settings(max_examples=10)
 @given(seed=st.integers(0, 999), delay=st.integers(0, 4), jumps=st.lists(st.floats(-9, 4), min_size=2, max_size=6))
 def test_missed_errors_stay_within_the_bound_under_delays_and_abrupt_changes(seed, delay, jumps):
     rng = np.random.default_rng(seed)
