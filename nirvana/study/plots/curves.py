@@ -53,7 +53,8 @@ def detection(curves: pd.DataFrame) -> Figure:
     figure, panels = plt.subplots(1, len(views), figsize=(10.5, 3.6), layout="constrained")
     for axes, (view, (title, xlabel, ylabel)) in zip(panels, views.items(), strict=True):
         for detector, of_detector in curves.groupby("detector", sort=False):
-            axes.plot(of_detector.groupby("share")[view].mean(), label=detector)
+            style = "--" if detector == "entropy" else "-"  # It often runs on top of the top probability's line.
+            axes.plot(of_detector.groupby("share")[view].mean(), style, label=detector)
         axes.set(title=title, xlabel=xlabel, ylabel=ylabel)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
     return figure

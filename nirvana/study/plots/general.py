@@ -52,11 +52,11 @@ def dots(
     data: pd.DataFrame, x: str, y: str, xlabel: str | None = None, within: Limits = UNBOUNDED, **options: Any
 ) -> sns.FacetGrid:
     """Means over repeats for each category of `y`, with a bar for the 95% interval, which stays `within` limits."""
-    has_several_hues = "hue" in options and data[options["hue"]].nunique() > 1
+    hues = data[options["hue"]].nunique() if "hue" in options else 1
     style = {
         "errorbar": functools.partial(over_repeats, within=within),
         "linestyle": "none",
-        "dodge": 0.5 if has_several_hues else False,
+        "dodge": min(0.25 * (hues - 1), 0.55) or False,
         "markersize": 4,
         "linewidth": 1.5,
     }
