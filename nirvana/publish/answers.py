@@ -21,7 +21,7 @@ OPENING = {
     },
     "RQ4a": {
         "yes": "Retraining on uncertain inputs helps.",
-        "no": "Retraining on uncertain inputs gains nothing worth having.",
+        "no": "Retraining on uncertain inputs gains no accuracy worth having.",
         "open": "It is open whether retraining on uncertain inputs helps.",
     },
 }
