@@ -42,7 +42,9 @@ def _exit_with_parent() -> None:
 def _be_a_kernel(connection_file: str, folder: Path, environment: dict[str, str]) -> None:
     import matplotlib
     from ipykernel.kernelapp import IPKernelApp
+    from tqdm import tqdm
 
+    tqdm.set_lock(threading.RLock())  # its own lock is a semaphore of the system, which a killed kernel would leak
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     os.environ.clear()
     os.environ.update(environment)

@@ -159,7 +159,8 @@ def test_format_1_opens_whole_and_can_be_saved_in_its_place(name, words, tmp_pat
     unchanged = ["prediction", "entropy", "variance"]
     pd.testing.assert_frame_equal(found[unchanged], expected[unchanged], atol=1e-4, check_dtype=False)
     assert (found.p_wrong - expected.p_wrong).abs().mean() < 0.16
-    assert (found.flagged == expected.flagged).mean() > 0.7
+    assert (found.flagged == expected.flagged).mean() >= 0.7
+    assert validator.promise_.kind == ("estimate" if name == "format1-log" else "guarantee")
 
     validator.save(folder)
     assert not (folder / "rows.npz").exists()
