@@ -188,6 +188,7 @@ def test_make_keeps_spaces_and_sends_a_smoke_run_to_its_own_folder(tmp_path):
     options = [f"VENV={tmp_path}", f"--old-file={tmp_path}/.installed", "PROFILE=smoke", "LABEL=pump's state"]
     environment = os.environ | {"NIRVANA_DATA": "my data", "MAKEFLAGS": ""}
     environment.pop("OUT", None)
+    environment.pop("MAKELEVEL", None)  # or under `make test`, Make would announce its folder
     words = subprocess.check_output(["make", "reproduce", *options], cwd=ROOT, env=environment, text=True).splitlines()
     assert words[0] == f"{ROOT}/my data"
     assert {"reports-smoke", "--label=pump's state"} <= set(words)
