@@ -65,4 +65,5 @@ def architecture_key(model: keras.Model, snapshot: Snapshot) -> str | None:
     """A text that is equal for models that differ only in their weights, or None if that cannot be told."""
     if snapshot.has_user_code() or snapshot.has_state_besides_weights():
         return None
-    return json.dumps(_without_names(model.get_config(), {}), default=repr)
+    precisions = [layer.dtype_policy.name for layer in snapshot.layers]  # the config holds these as names
+    return json.dumps([_without_names(model.get_config(), {}), precisions], default=repr)

@@ -1,9 +1,14 @@
 """Models that Keras 2 saved: tf-keras opens them, and they are rebuilt layer by layer in Keras 3."""
 
 import inspect
+import io
+import tempfile
+import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import h5py
 import keras
 import numpy as np
 import tensorflow as tf
@@ -38,6 +43,7 @@ OPERATIONS = {
     "__operators__.getitem": ops.get_item,
 }
 OPERATION_LAYERS = ("TFOpLambda", "SlicingOpLambda")
+WEIGHTS = "model.weights.h5"  # inside a .keras file
 
 
 @keras.saving.register_keras_serializable("nirvana")
@@ -60,6 +66,13 @@ def is_built_in(entry: dict[str, Any]) -> bool:
     return name in others or any(hasattr(place, name) for place in places)
 
 
+def may_differ(entry: dict[str, Any]) -> bool:
+    """Whether one entry of a saved config has a mask or an activation that Keras 3 may treat otherwise."""
+    settings = entry.get("config") if isinstance(entry.get("config"), dict) else {}
+    activations = [settings.get("activation"), settings.get("recurrent_activation")]
+    return entry["class_name"] == "Masking" or bool(settings.get("mask_zero")) or "hard_sigmoid" in activations
+
+
 def _layer_like(old: Any) -> keras.Layer:
     """An unbuilt Keras 3 layer with the settings of a Keras 2 layer."""
     kind = getattr(keras.layers, type(old).__name__, None)
@@ -79,10 +92,12 @@ def _layer_like(old: Any) -> keras.Layer:
         settings[name] = _converted(getattr(old, name))
     if "cells" in settings:
         settings["cells"] = [_converted(cell) for cell in old.cells]
-    accepted = {"name", "dtype", "trainable", *inspect.signature(kind.__init__).parameters}
+    accepted = {"name", "dtype", *inspect.signature(kind.__init__).parameters}
     if issubclass(kind, keras.layers.RNN):
         accepted.add("zero_output_for_mask")
-    return kind(**{name: value for name, value in settings.items() if name in accepted and "initializer" not in name})
+    layer = kind(**{name: value for name, value in settings.items() if name in accepted and "initializer" not in name})
+    layer.trainable = old.trainable
+    return layer
 
 
 def _converted(old: Any) -> keras.Layer:
@@ -103,7 +118,9 @@ def _call(old: Any, new: keras.Layer | None, arguments: list[Any], keywords: dic
             keywords.pop(unused, None)
         if "slice_spec" in keywords:
             keywords["slice_spec"] = _as_index(keywords["slice_spec"])
-        return OPERATIONS[old.symbol](*arguments, *keywords.values(), **named)
+        result = OPERATIONS[old.symbol](*arguments, *keywords.values(), **named)
+        result._keras_history.operation.name = old.name  # Keras would call it "add", which may be a layer's name
+        return result
     if not getattr(old, "time_major", False):
         return new(*arguments, **keywords)
     output = new(ops.swapaxes(arguments[0], 0, 1), *arguments[1:], **keywords)
@@ -148,30 +165,76 @@ def _model_like(old: Any) -> keras.Model:
     )
 
 
-def _example_for(tensor: keras.KerasTensor, rng: np.random.Generator) -> tf.Tensor:
+def _mask_values(old: Any) -> set[float]:
+    """The values that a model or layer may take for padding."""
+    return {0, getattr(old, "mask_value", 0)}.union(*map(_mask_values, getattr(old, "layers", [])))
+
+
+def _example_for(tensor: keras.KerasTensor, padding: float | None, rng: np.random.Generator) -> tf.Tensor:
+    """Random rows. With a `padding`, about half of the steps of each sequence hold that value."""
     rows, *row = tensor.shape
-    numbers = rng.random((rows or 4, *(size or 64 for size in row)))
+    numbers = rng.random((rows or 16, *(size or 64 for size in row)))
     if tensor.dtype == "string":
         return tf.constant(numbers.astype(str))
+    if padding is not None:
+        numbers[rng.random(numbers.shape[:2]) < 0.5] = padding
     return tf.cast(numbers if "float" in tensor.dtype else numbers.round(), tensor.dtype)
 
 
-def open_keras2(path: Path) -> keras.Model:
-    """Open a file whose every entry `is_built_in`, and prove on random rows that the new model is the old one."""
+def _examples(old: Any, new: keras.Model) -> Iterator[Any]:
+    rng = np.random.default_rng(0)
+    for padding in (None, *_mask_values(old)):
+        example = [_example_for(tensor, padding, rng) for tensor in new.inputs]
+        yield example if len(example) > 1 else example[0]
+
+
+def _in_inference(old: Any) -> Any:
+    """A model that calls its dropout with training=True is random. This twin is not, so it can be compared."""
     import tf_keras
 
-    old = tf_keras.models.load_model(path, compile=False, safe_mode=True)
+    twin = tf_keras.models.model_from_json(old.to_json().replace('"training": true', '"training": false'))
+    twin.set_weights(old.get_weights())
+    return twin
+
+
+def _compare(old: Any, new: keras.Model) -> None:
+    for example in _examples(old, new):
+        with keras.StatelessScope():
+            found = tf.nest.flatten(new(example, training=False))
+        for ours, theirs in zip(found, tf.nest.flatten(old(example, training=False)), strict=True):
+            tolerance = 3e-2 if "float16" in theirs.dtype.name else 1e-3
+            ours, theirs = np.asarray(ours, np.float32), np.asarray(theirs, np.float32)
+            if not np.allclose(ours, theirs, tolerance, tolerance * np.abs(theirs).max(), equal_nan=True):
+                raise InputError(
+                    "Keras 3 computes one of its layers or masks differently from Keras 2, which saved it. Build and "
+                    "train it in Keras 3, or open it with tf_keras and give a Validator its predict function."
+                )
+
+
+def _with_forward_slashes(path: Path, copy: Path) -> Path:
+    """A copy of a .keras file. On Windows, Keras 2 wrote backslashes into the names of the weights."""
+    with zipfile.ZipFile(path) as source, zipfile.ZipFile(copy, "w") as target:
+        for name in source.namelist():
+            content = io.BytesIO(source.read(name))
+            if name == WEIGHTS:
+                with h5py.File(content, "r+") as weights:
+                    for group in list(weights):
+                        weights.move(group, group.replace("\\", "/"))
+            target.writestr(name, content.getvalue())
+    return copy
+
+
+def open_keras2(path: Path) -> keras.Model:
+    """Open a file whose every entry `is_built_in`, and check on random rows that the new model is the old one."""
+    import tf_keras
+
+    with tempfile.TemporaryDirectory() as scratch:
+        file = path if h5py.is_hdf5(path) else _with_forward_slashes(path, Path(scratch, "model.keras"))
+        old = tf_keras.models.load_model(file, compile=False, safe_mode=True)
     new = _model_like(old)
-    rng = np.random.default_rng(0)
-    example = [_example_for(tensor, rng) for tensor in new.inputs]
-    example = example if len(example) > 1 else example[0]
-    with keras.StatelessScope():
-        found = tf.nest.flatten(new(example, training=False))
-    for ours, theirs in zip(found, tf.nest.flatten(old(example, training=False)), strict=True):
-        tolerance = 3e-2 if "float16" in theirs.dtype.name else 1e-3
-        ours, theirs = np.asarray(ours, np.float32), np.asarray(theirs, np.float32)
-        # A model that insists on dropout is random in Keras 2, so there is nothing to compare with.
-        repeatable = np.array_equal(*(tf.nest.flatten(old(example, training=False))[0] for _ in range(2)))
-        if repeatable and not np.allclose(ours, theirs, tolerance, tolerance * np.abs(theirs).max(), equal_nan=True):
-            raise InputError("Keras 3 computes one of its layers differently from Keras 2, which saved it.")
+    if '"training": true' in old.to_json():
+        twin = _in_inference(old)
+        _compare(twin, _model_like(twin))
+    else:
+        _compare(old, new)
     return new

@@ -99,6 +99,20 @@ def _restore_loss(model: keras.Model, saved: Any) -> None:
     model.compile(optimizer="adam", loss=type(loss)(**settings) if settings else loss)
 
 
+def _rebuilt(path: Path, description: _Description) -> keras.Model:
+    if not description.keras_version.startswith("3"):
+        entries = list(_entries(description.config))
+        if all(map(keras2.is_built_in, entries)):
+            return keras2.open_keras2(path)
+        if any(map(keras2.may_differ, entries)):
+            raise InputError(
+                "Keras 2 saved it with a mask or a hard_sigmoid, which Keras 3 may compute differently. That cannot be "
+                "checked, since it also has code of your own. Open it with tf_keras, and give a Validator its predict "
+                "function."
+            )
+    return keras.models.load_model(path, compile=False, safe_mode=True)
+
+
 def open_model(path: str | Path) -> keras.Model:
     """The model in a .keras or .h5 file of Keras 2 or 3. Its layers must be built in, or registered with Keras."""
     check_backend()
@@ -116,12 +130,7 @@ def open_model(path: str | Path) -> keras.Model:
     try:
         description = _describe(path)
         with tracing.LOCK:  # new layers draw seeds, which would disturb a network that another thread is building
-            if not description.keras_version.startswith("3") and all(
-                map(keras2.is_built_in, _entries(description.config))
-            ):
-                model = keras2.open_keras2(path)
-            else:
-                model = keras.models.load_model(path, compile=False, safe_mode=True)
+            model = _rebuilt(path, description)
     except InputError as error:
         raise InputError(f"Cannot open {path.name} as a Keras model. {error}") from error
     except Exception as error:  # Keras raises a dozen kinds for one cause: a file that it cannot rebuild a model from

@@ -133,3 +133,53 @@ def test_the_papers_own_robot_model_opens_and_needs_a_rate(real):
     with pytest.raises(InputError, match="Give a rate"):
         nirvana.sample(model, rows)
     assert nirvana.uncertainty(model, rows, rate=0.1).variance.max() > 0.01
+
+
+def masked(forced_dropout):
+    x = tf_keras.Input((6, 3))
+    hidden = old.Add()([old.Dense(3)(old.Masking(-1.0)(x)), old.Dense(3)(x)])
+    if forced_dropout:
+        hidden = old.Dropout(1e-9)(hidden, training=True)
+    return tf_keras.Model(x, old.Dense(3, "softmax")(old.LSTM(4)(hidden)))
+
+
+@keras.saving.register_keras_serializable("tests")
+class Doubled(layers.Layer):
+    def call(self, x):
+        return 2 * x
+
+
+def hard_sigmoid_beside_a_registered_class():
+    twin = tf_keras.saving.register_keras_serializable("tests")(type("Doubled", (old.Layer,), {"call": Doubled.call}))
+    return tf_keras.Sequential([old.Flatten(input_shape=(6, 3)), twin(), old.Dense(3, "hard_sigmoid")])
+
+
+@pytest.mark.parametrize("build", [lambda: masked(False), lambda: masked(True), hard_sigmoid_beside_a_registered_class])
+def test_what_keras_3_would_compute_otherwise_is_refused(build, tmp_path):
+    with_random_weights(build()).save(tmp_path / "old.h5")
+    with pytest.raises(InputError, match="differently"):
+        nirvana.open_model(tmp_path / "old.h5")
+
+
+def padded():
+    x = tf_keras.Input((6, 3))
+    hidden = old.Dropout(1e-9)(old.LSTM(4)(old.Masking(-1.0)(x)), training=True)
+    return tf_keras.Model(x, old.Dense(3, "softmax")(hidden))
+
+
+def two_kinds_of_sum():
+    x = tf_keras.Input((6, 3))
+    hidden = old.Dense(3)(old.SpatialDropout1D(0.2)(x))
+    return tf_keras.Model(x, old.Dense(3, "softmax")(old.Flatten()(old.Add(name="add")([hidden, x]) + hidden)))
+
+
+@pytest.mark.parametrize("build", [padded, two_kinds_of_sum])
+@pytest.mark.parametrize("name", ["old.h5", "old.keras", "windows.keras"])
+def test_keras_2_gives_the_same_answers_on_padded_rows(build, name, tmp_path, monkeypatch):
+    keras.utils.clear_session()  # so that Keras 3 numbers its operations from the start, as in a new process
+    saved, rows = with_random_weights(build()), np.where(np.arange(6)[:, None] < 4, X, -1)
+    with monkeypatch.context() as patch:
+        if name == "windows.keras":
+            patch.setattr(tf.io.gfile, "join", lambda *parts: "\\".join(filter(None, parts)))
+        saved.save(tmp_path / name)
+    np.testing.assert_allclose(nirvana.open_model(tmp_path / name)(rows), saved(rows), atol=1e-5)

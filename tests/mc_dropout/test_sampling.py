@@ -249,3 +249,12 @@ def test_importing_and_help_load_no_heavy_library():
     code = "import sys; from nirvana.cli.commands import parser; parser().format_help(); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"tensorflow", "open3d", "numpy"} & set(loaded)
+
+
+def test_a_float32_model_does_not_take_the_trace_of_its_half_precision_twin():
+    rows = np.random.default_rng(0).normal(size=(20, 7)).astype(np.float32)
+    for dtype in ("mixed_bfloat16", "float32"):
+        stack = [layers.Dense(9, dtype=dtype), layers.Dropout(1e-9, dtype=dtype), layers.Dense(3, "softmax")]
+        model = keras.Sequential([keras.Input((7,)), *stack])
+        found = nirvana.sample(model, rows, passes=1)[0]
+    np.testing.assert_allclose(found, model(rows), atol=1e-6)
