@@ -19,7 +19,7 @@ from nirvana.storage import Destination
 
 POINTS = 333
 FEWEST_POINTS = 20
-SCENES_AT_ONCE = 16  # joblib runs ahead of a slow consumer without limit, so it is given this many at a time
+SCENES_AT_ONCE = 16  # `each` runs ahead of a slow consumer without limit, so it is given this many at a time
 SCHEMA = pa.schema(
     {
         "label": pa.string(),

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from nirvana.errors import InputError
+
 
 @dataclass(frozen=True)
 class Sweep:
@@ -22,7 +24,14 @@ class Sweep:
         """(n, 3) in scan order, up to the last whole point."""
         values = np.fromfile(self.file, "<f4")
         whole = len(values) // self.columns
-        return values[: whole * self.columns].reshape(whole, self.columns)[:, :3]
+        points = values[: whole * self.columns].reshape(whole, self.columns)
+        # The fourth value is an intensity. Cut at the wrong length, its place is taken by coordinates.
+        if np.count_nonzero(points[:, 3] < 0) > whole / 100:
+            raise InputError(
+                f"{self.file} does not hold {self.columns} float32 values a point, as this layout does: x, y, z, "
+                f"intensity{' and ring' if self.columns == 5 else ''}. Use the data set's own sweeps, or convert them."
+            )
+        return points[:, :3]
 
     def boxes(self) -> np.ndarray:
         """(k, 7): centre, length, width, height, yaw. For drawing only, as it leaves out roll and pitch."""

@@ -14,20 +14,29 @@ INTEGER_LIMITS = {32_767, 32_768, 65_535, 2**31 - 1, 2**31, 2**32 - 1}
 
 
 def is_customary(value: float) -> bool:
-    """Whether loggers are known to mark gaps so: with three or more nines, a limit of an integer, or a huge number."""
+    """Whether loggers are known to mark gaps so: with nines, as in 999 or 7999, an integer's limit, or a huge number."""
     digits = f"{abs(value):.10g}".replace(".", "")
-    return bool(re.fullmatch("9{3,}", digits) and abs(value) > 99) or abs(value) in INTEGER_LIMITS or abs(value) > 1e29
+    return (
+        bool(re.fullmatch("[67]?9{3,}", digits) and abs(value) > 99)
+        or abs(value) in INTEGER_LIMITS
+        or abs(value) > 1e29
+    )
 
 
 def find_gap_markers(values: np.ndarray) -> tuple[float, ...]:
     """The values that stand alone, far outside the rest of the column, and either repeat or are customary markers.
 
+    0 is never one, however far it is from the others: it is what a sensor reads while its machine is off.
+
     >>> find_gap_markers(np.r_[np.linspace(20, 30, 100), -1, -1, -1, 400])
     (-1.0,)
     """
     numbers, counts = np.unique(values[np.isfinite(values)], return_counts=True)
-    if len(numbers) <= FEW_VALUES:
-        return _markers_among_codes(numbers, counts)
+    find = _markers_among_codes if len(numbers) <= FEW_VALUES else _markers_among_measurements
+    return tuple(marker for marker in find(numbers, counts) if marker != 0)
+
+
+def _markers_among_measurements(numbers: np.ndarray, counts: np.ndarray) -> tuple[float, ...]:
     # Each distinct number counts once, so that it does not matter how common a marker is.
     low, high = np.quantile(numbers, [0.1, 0.9])
     distance = np.maximum(low - numbers, numbers - high) / (high - low)
@@ -66,7 +75,8 @@ def _markers_among_codes(numbers: np.ndarray, counts: np.ndarray) -> tuple[float
     suspect = np.array([is_customary(number) for number in numbers], bool)
     if len(numbers) > 2:
         suspect[0] |= counts[0] >= FEWEST_REPEATS and numbers[0] < 0 <= numbers[1]
-        suspect[-1] |= counts[-1] >= FEWEST_REPEATS and numbers[-1] > 100 * max(1, abs(numbers[-2]))
+        for end, neighbour in ((0, 1), (-1, -2)):
+            suspect[end] |= counts[end] >= FEWEST_REPEATS and abs(numbers[end]) > 100 * max(1, abs(numbers[neighbour]))
     rest = numbers[~suspect]
     if len(rest) < 2:
         return ()

@@ -127,8 +127,6 @@ def _gap_markers(rows: Rows, name: str, values: np.ndarray, y: np.ndarray) -> tu
     markers = []
     for marker in find_gap_markers(values):
         marked = is_marker(values, (marker,))
-        if marker == 0 and marked.mean() > 0.2:
-            continue  # something is switched off much of the time
         found = f'Column "{name}" holds {marker:.10g} in {count_rows(marked.sum())}, far from its other values.'
         if not is_customary(marker) and _goes_with_label(marked, y):
             # A spoofed sensor or a stopped pump is the very thing to learn, and filling it in would hide it.

@@ -32,7 +32,7 @@ def match_labels(text: pd.Series, classes: Sequence[str]) -> np.ndarray:
         return to_codes(text, classes).clip(MISSING)
     first = next((cell for cell in text.iloc[:100].tolist() if isinstance(cell, str) and cell), "")
     values = to_numbers(text, "The labels", unit=split_unit(first)[1])
-    return np.where(np.isinf(values) | is_marker(values, _label_markers(values)), np.nan, values)
+    return np.where(np.isinf(values) | is_marker(values, find_gap_markers(values)), np.nan, values)
 
 
 def typed_classes(classes: Sequence[str]) -> np.ndarray:
@@ -52,18 +52,13 @@ def typed_classes(classes: Sequence[str]) -> np.ndarray:
     return np.array(classes, dtype=object)
 
 
-def _label_markers(values: np.ndarray) -> tuple[float, ...]:
-    """A target of exactly 0 is an outcome, however far from the others: the machine was off."""
-    return tuple(marker for marker in find_gap_markers(values) if marker != 0)
-
-
 def read_label(rows: Rows, name: str, task: str | None, given_classes: Sequence[str]) -> Label:
     """Decide what the label holds, and leave out the rows that have none."""
     units = rows.units(name)
     unit = units.index[0] if len(units) == 1 else ""
     values = rows.numbers(name, unit)
     named_numbers = to_numbers(pd.Series(given_classes, dtype="str"), "--classes")
-    markers = tuple(marker for marker in _label_markers(values) if marker not in named_numbers)
+    markers = tuple(marker for marker in find_gap_markers(values) if marker not in named_numbers)
     if markers and np.isfinite(values).sum() > np.isinf(values).sum():
         listed = " or ".join(f"{marker:.10g}" for marker in markers)
         rows.leave_out_rows(is_marker(values, markers), f'whose "{name}" is {listed}, which marks a gap')

@@ -20,7 +20,6 @@ from nirvana.errors import InputError
 
 NUMBER, CATEGORY, DATE = "number", "category", "date"
 MOST_PROBLEMS = 3  # that are named for one row
-_TRUTH = CategoryIndex(["0", "1"])
 
 
 class Cells(NamedTuple):
@@ -82,6 +81,9 @@ class Column:
         text = cells if cells.dtype == "str" else as_text(cells)
         numbers = to_numbers(text, source, self.unit)
         words = np.flatnonzero(np.isinf(numbers))
+        if len(words) and not self.unit:  # a column that was learnt as 0.61 may now be shown as 61%
+            numbers[words] = to_numbers(text.iloc[words], source, "%") / 100
+            words = np.flatnonzero(np.isinf(numbers))
         if len(words) and self.binary:
             codes = to_codes(text.iloc[words], ["0", "1"])
             numbers[words] = np.where(codes < 0, np.inf, codes)
@@ -111,8 +113,8 @@ class Column:
             number = math.nan
         else:
             number = read_number(str(cell), PROBABLY_POINT, self.unit, self.name, source)
-            if math.isinf(number) and self.binary and _TRUTH.find(str(cell)) >= 0:
-                number = _TRUTH.find(str(cell))
+            if math.isinf(number):
+                number = self._numbers(pd.Series([cell], name=self.name), source)[0]
         if self.gap_markers and is_marker(np.array([number]), self.gap_markers)[0]:
             return math.nan
         return math.inf if abs(number) > LARGEST else number

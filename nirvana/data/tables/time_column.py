@@ -19,6 +19,8 @@ EVENT_WORDS = CLOCK_WORDS | {
     "reading", "event", "observed", "observation", "order", "sale", "transaction", "visit", "test", "inspection",
     "report", "start",
 }
+DURATION_WORDS = {"time", "seconds"}
+UNIT_WORDS = {"t", "s", "ms", "us", "ns", "unix"}
 # A date with one of these says something about the person or machine in the row, even if the rows are sorted by it.
 ATTRIBUTE_PREFIXES = (
     "birth", "born", "dob", "geburt", "nacimiento", "naissance", "install", "manufactur", "built", "commission", "hire",
@@ -48,8 +50,10 @@ def is_timestamp(rows: Rows, name: str) -> bool:
     steps = np.diff(values)
     rises, falls = (steps > 0).sum(), (steps < 0).sum()
     runs_one_way = min(rises, falls) < len(rows.paths) and max(rises, falls) > FEW_VALUES  # each file may start anew
-    counts_down = falls > rises and not set(words_in(name)) <= EVENT_WORDS | {"t", "s", "ms"}  # as time_to_failure does
-    is_since_1970 = values.min() > 1e8
+    words = set(words_in(name))
+    may_be_a_duration = bool(words & DURATION_WORDS) and not words <= EVENT_WORDS | UNIT_WORDS  # as response_time is
+    counts_down = falls > rises and not words <= EVENT_WORDS | UNIT_WORDS  # as time_to_failure does
+    is_since_1970 = values.min() > 1e8 and not may_be_a_duration
     return bool((runs_one_way and not counts_down) or is_since_1970 or fold(name) in ("timestamp", "datetime", "date"))
 
 

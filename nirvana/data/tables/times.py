@@ -22,6 +22,7 @@ from nirvana.errors import InputError
 
 HOUR = 3_600
 DAY = 86_400
+LEAP_YEAR = 366 * DAY
 DAY_FIRST, MONTH_FIRST, YEAR_FIRST = DATE_ORDERS = ("day first", "month first", "year first")
 # Hours east of Greenwich. Only the difference between a zone's summer and winter can change the order of a log.
 # fmt: off
@@ -42,6 +43,7 @@ _DATE_AND_CLOCK = (
     r"(?: *\[.*\]| *\(.*\)| [a-z]{3,5})?(?P<year> [0-9]{4})?$"
 )
 _NUMERIC_DATE = re.compile(r"(?:[A-Za-z]{2,9}\.?,? )?(\d{1,4})([-/. ]) ?(\d\d?)\2 ?(\d{1,4})(?!\d)")
+_MONTH_BETWEEN_NUMBERS = re.compile(r"\d\d[-/. ]?[A-Za-z]{3,9}[-/. ]?\d\d(?![\d:])")  # 24-Jan-31: which is the year?
 _OTHER_DATE = re.compile(
     r"(?i)(19|20)\d\d(\d{4}([T ]\d.*)?|[-/]\d\d)|(?=.*\d).*(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*"
 )
@@ -51,10 +53,14 @@ class Times(NamedTuple):
     seconds: np.ndarray  # since 1970, or since midnight if there are no dates; NaN where unreadable
     date_order: str = ""  # one of DATE_ORDERS, if the dates could be written in several
     has_dates: bool = True
+    has_years: bool = True  # dates without one are taken to be in 2000, a leap year
 
 
-def _read_date(date: str, order: str) -> float:
-    """One date in seconds since 1970, or NaN if it is no date in this order of day, month and year."""
+def _read_date(date: str, order: str, year: int = 2000) -> float:
+    """One date in seconds since 1970, or NaN if it is no date in this order of day, month and year.
+
+    `year` is for a date that names none.
+    """
     date = date.replace("_", "-")
     numeric = _NUMERIC_DATE.match(date)
     expected: tuple[int, ...] = ()  # the month and the day
@@ -73,9 +79,9 @@ def _read_date(date: str, order: str) -> float:
         with warnings.catch_warnings(action="ignore"):  # about zones that it does not know
             moment = parser.parse(
                 date,
-                default=datetime(2000, 1, 1),
+                default=datetime(year, 1, 1),
                 dayfirst=bool(numeric) and order == DAY_FIRST,
-                yearfirst=bool(numeric) and order == YEAR_FIRST,
+                yearfirst=bool(numeric or _MONTH_BETWEEN_NUMBERS.match(date)) and order == YEAR_FIRST,
                 tzinfos={name: round(hours * HOUR) for name, hours in ZONES.items()},
             )
         if expected and (moment.month, moment.day) != expected:
@@ -171,7 +177,11 @@ def read_times(text: pd.Series, source: str, date_order: str = "") -> Times:
         return Times(np.where(has_clock & (parts["date"] == ""), clock, np.nan), has_dates=False)
 
     codes, dates = pd.factorize(parts["date"])
-    orders = DATE_ORDERS if any(re.match(r"\D*\d\d?[-/._ ]+\d", date) for date in dates) else (YEAR_FIRST,)
+    orders: tuple[str, ...] = (YEAR_FIRST,)
+    if any(re.match(r"\D*\d\d?[-/._ ]+\d", date) for date in dates):
+        orders = DATE_ORDERS
+    elif any(map(_MONTH_BETWEEN_NUMBERS.match, dates)):
+        orders = (DAY_FIRST, YEAR_FIRST)
     days = {order: np.array([_read_date(date, order) for date in dates]) for order in orders}
     readable = np.isfinite(list(days.values())).any(axis=0)
     readings = {
@@ -182,43 +192,67 @@ def read_times(text: pd.Series, source: str, date_order: str = "") -> Times:
     if not readings:
         raise InputError(f'{source}: column "{column}" mixes ways to write a date. Write all as year-month-day.')
     order = date_order if date_order in readings else _likeliest_order(readings, text, source)
-    return Times(readings[order], order if len(orders) > 1 else "")
+    has_years = all(_read_date(date, order) == _read_date(date, order, year=2004) for date in dates[readable][:1])
+    return Times(readings[order], order if len(orders) > 1 else "", has_years=has_years)
 
 
 def _likeliest_order(readings: dict[str, np.ndarray], text: pd.Series, source: str) -> str:
     """Of the readings that fit every date, the one that makes a log of the rows."""
     if len(readings) == 1 or not np.isfinite(next(iter(readings.values()))).any():
         return next(iter(readings))
+    spans = {order: np.nanmax(seconds) - np.nanmin(seconds) for order, seconds in readings.items()}
     # A log that is in time order under one reading is not so by chance.
     candidates = [order for order, seconds in readings.items() if is_monotonic(mended(seconds))]
     if not candidates:
-        candidates = [order for order in readings if order != YEAR_FIRST]
-        first, last = readings[candidates[0]], readings[candidates[-1]]
-        if not np.array_equal(first.argsort(kind="stable"), last.argsort(kind="stable")):
-            raise InputError(
-                f'{source}: "{text.iloc[np.argmax(np.abs(first - last) > 0)]}" in column "{text.name}" can be read as '
-                "two dates, and the order of the rows depends on which. Write the dates as year-month-day."
-            )
+        # A year of two digits seldom comes first, so that is considered only if it brings the dates closest together.
+        candidates = [order for order in readings if order != YEAR_FIRST or order == min(spans, key=spans.__getitem__)]
+        first = readings[candidates[0]]
+        for other in (readings[order] for order in candidates):
+            if not np.array_equal(first.argsort(kind="stable"), other.argsort(kind="stable")):
+                raise InputError(
+                    f'{source}: "{text.iloc[np.argmax(np.abs(first - other) > 0)]}" in column "{text.name}" can be '
+                    "read as two dates, and the order of the rows depends on which. Write the dates as year-month-day."
+                )
     # These agree on the order of the rows. Consecutive days are likelier than the first days of consecutive months.
-    return min(candidates, key=lambda order: np.nanmax(readings[order]) - np.nanmin(readings[order]))
+    return min(candidates, key=spans.__getitem__)
 
 
-def read_log_times(columns: Sequence[pd.Series], source: str, date_order: str = "") -> Times:
-    """The times of a log's rows, from a column of timestamps or numbers, or from a date and a time of day."""
+def as_written(columns: Sequence[pd.Series], source: str, date_order: str = "") -> Times:
+    """The time that each row states, in a column of timestamps or numbers, or in a date and a time of day."""
     if not holds_times(columns[0]):
         numbers = to_numbers(columns[0], source)
         return Times(np.where(np.isinf(numbers), np.nan, numbers))
     times = read_times(columns[0], source, date_order)
-    seconds = times.seconds
     if len(columns) > 1:
-        seconds = seconds + read_times(columns[1], source).seconds
-    if times.has_dates:
-        return times._replace(seconds=mended(seconds))
+        return times._replace(seconds=times.seconds + read_times(columns[1], source).seconds)
+    return times
+
+
+def _running_on(seconds: np.ndarray, period: int) -> np.ndarray:
+    """The times of a clock that starts again after each `period`, as if it did not."""
     known = np.isfinite(seconds)
-    past_midnight = np.unwrap(seconds[known], period=DAY)
-    if is_monotonic(past_midnight):
-        seconds[known] = past_midnight
-    return times._replace(seconds=seconds)
+    result = seconds.copy()
+    result[known] = np.unwrap(seconds[known], period=period)
+    return result
+
+
+def read_log_times(columns: Sequence[pd.Series], source: str, date_order: str = "") -> Times:
+    """`as_written`, corrected where the neighbouring rows show that a midnight or a new year has passed."""
+    times = as_written(columns, source, date_order)
+    seconds = times.seconds
+    if not holds_times(columns[0]):
+        return times
+    if not times.has_dates:
+        past_midnight = _running_on(seconds, DAY)
+        return times._replace(seconds=past_midnight if is_monotonic(past_midnight) else seconds)
+    if not times.has_years and not is_monotonic(seconds) and np.nanmax(seconds) - np.nanmin(seconds) > LEAP_YEAR / 2:
+        seconds = _running_on(seconds, LEAP_YEAR)
+        if not is_mostly_in_order(seconds):
+            raise InputError(
+                f'{source}: the dates in column "{columns[0].name}" have no year, and the order of the rows depends on '
+                "it. Add the year, or sort the rows oldest first."
+            )
+    return times._replace(seconds=mended(seconds))
 
 
 def is_monotonic(values: np.ndarray) -> bool:

@@ -1,8 +1,12 @@
 """Excel and OpenDocument workbooks: which sheets hold the table, and their cells as text."""
 
+import re
+import warnings
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import closing, suppress
 from datetime import timedelta
+from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 
@@ -26,8 +30,10 @@ def read(path: Path, expect: Sequence[str], say: Callable[[str], object]) -> Ite
     sheets = _visible_sheets(path)
     if not sheets:
         return
+    percentages = _columns_shown_as_percentages(path)
     if len(sheets) == 1:
-        yield from (Chunk(table, {}) for table in tabulate(_blocks(sheets[0]), str(path), expect))
+        blocks = _blocks(sheets[0], percentages.get(sheets[0].name, ()))
+        yield from (Chunk(table, {}) for table in tabulate(blocks, str(path), expect))
         return
     headers = {sheet.name: _header(sheet, expect) for sheet in sheets}
     wanted = set(map(fold, expect))
@@ -42,7 +48,8 @@ def read(path: Path, expect: Sequence[str], say: Callable[[str], object]) -> Ite
     if unshared := [name for sheet in chosen for key, name in headers[sheet.name].items() if key not in shared]:
         say(f"Left out {_listed(unshared)}, which only some sheets of {path.name} have.")
     for sheet in chosen:
-        for table in tabulate(_blocks(sheet), f'{path}, sheet "{sheet.name}"', expect):
+        blocks = _blocks(sheet, percentages.get(sheet.name, ()))
+        for table in tabulate(blocks, f'{path}, sheet "{sheet.name}"', expect):
             if len(chosen) > 1:
                 table = pa.table({name: table[headers[sheet.name][key]] for key, name in shared.items()})
             yield Chunk(table, {})
@@ -69,7 +76,7 @@ def _visible_sheets(path: Path) -> list[CalamineSheet]:
 def _header(sheet: CalamineSheet, expect: Sequence[str]) -> dict[str, str]:
     """The sheet's column names, each under the form in which it is compared. Empty if the sheet is no table."""
     try:
-        table = next(tabulate(_blocks(sheet, HEAD_ROWS), sheet.name, expect), None)
+        table = next(tabulate(_blocks(sheet, size=HEAD_ROWS), sheet.name, expect), None)
     except InputError:
         return {}
     names = [] if table is None else table.column_names
@@ -85,16 +92,51 @@ def _continues(header: dict[str, str], main: dict[str, str], wanted: set[str]) -
     return wanted & set(main) <= shared and 2 * len(shared) > max(len(main), len(header))
 
 
-def _blocks(sheet: CalamineSheet, size: int | None = None) -> Iterator[Block]:
-    rows = enumerate(([_as_text(cell) for cell in row] for row in sheet.iter_rows()), 1)
+def _columns_shown_as_percentages(path: Path) -> dict[str, set[int]]:
+    """For each sheet, the columns in which 0.61 is shown, and exported to CSV, as 61%. Calamine reads no formats."""
+    if path.suffix.lower() not in (".xlsx", ".xlsm"):
+        return {}
+    import openpyxl
+
+    found = {}
+    # openpyxl is the stricter reader. A workbook whose styles it refuses is still read, without them.
+    bad_styles = suppress(KeyError, IndexError, TypeError, ValueError)
+    with (
+        bad_styles,
+        warnings.catch_warnings(action="ignore"),
+        closing(openpyxl.load_workbook(path, read_only=True)) as book,
+    ):
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()  # which some programs state wrongly
+            numbers = [cell for row in sheet.iter_rows(max_row=HEAD_ROWS) for cell in row if _is_number(cell.value)]
+            formats = {cell.column - 1: cell.number_format for cell in numbers}  # each column's last, below any title
+            found[sheet.title] = {column for column, shown in formats.items() if re.search("[0#] ?%", shown)}
+    return found
+
+
+def _is_number(cell: object) -> bool:
+    return isinstance(cell, int | float) and not isinstance(cell, bool)
+
+
+def _blocks(sheet: CalamineSheet, percentages: Collection[int] = (), size: int | None = None) -> Iterator[Block]:
+    first_column = sheet.start[1] if sheet.start else 0
+    texts = (
+        [_as_text(cell, column in percentages) for column, cell in enumerate(row, first_column)]
+        for row in sheet.iter_rows()
+    )
+    rows = enumerate(texts, 1)
     while len((block := as_block(islice(rows, size or rows_per_chunk(sheet.width)))).rows):
         yield block
 
 
-def _as_text(cell: object) -> str:
+def _as_text(cell: object, is_percentage: bool) -> str:
     if isinstance(cell, timedelta):
         cell = cell.total_seconds()
-    if not isinstance(cell, float):
+    if not _is_number(cell):
         return str(cell)
+    if is_percentage:
+        cell = float(100 * Decimal(repr(cell)))
     text = repr(cell).removesuffix(".0")
-    return text + "0" if AMBIGUOUS.fullmatch(text) else text  # 1.2340 cannot be taken for 1234
+    if AMBIGUOUS.fullmatch(text):
+        text += "0"  # 1.2340 cannot be taken for 1234
+    return f"{text}%" if is_percentage else text

@@ -218,6 +218,15 @@ def test_only_key_frames_of_the_roof_lidar_are_read(simulated, lyft):
     assert_same(read_objects(lyft), read_objects(simulated))
 
 
+def test_sweeps_with_another_number_of_values_a_point_are_refused(lyft):
+    for file in lyft.rglob("*.bin"):
+        points = np.fromfile(file, "<f4").reshape(-1, 5)
+        file.unlink()
+        points[: len(points) // 5 * 5, :4].tofile(file)  # whose size is also that of whole points of five values
+    with pytest.raises(InputError, match="does not hold 5 float32 values a point"):
+        read_objects(lyft)
+
+
 def test_an_unknown_layout_says_what_was_expected(tmp_path):
     pd.DataFrame({"label": [1]}).to_parquet(tmp_path / "table.parquet")
     write(tmp_path / "table.csv", "label\n1\n")

@@ -226,7 +226,7 @@ def long_plant():
     return pd.DataFrame({"flow": rng.normal(60, 2, 1000).round(2), "state": rng.choice(["ok", "fault"], 1000)})
 
 
-@pytest.mark.parametrize("markers", [[-999], [9999], [-1], [0], [4711], [3.4e38], [-999, 999]])
+@pytest.mark.parametrize("markers", [[-999], [9999], [-1], [4711], [3.4e38], [-999, 999]])
 @pytest.mark.parametrize("every", [100, 7])
 def test_a_repeated_far_value_is_a_named_gap_unless_the_column_is_kept(read, long_plant, markers, every):
     marked = long_plant.index % every == 0

@@ -79,3 +79,30 @@ def test_ambiguous_dates_go_by_the_order_of_the_rows_or_are_refused():
 
 def test_a_newest_first_log_is_reversed_also_within_one_second():
     assert time_order(np.array([9, 9, 8, 7, 7, np.nan, 6, 5, 4.0])).tolist() == list(range(9))[::-1]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["Dec 31 23:58:00", "Dec 31 23:59:00", "Jan  1 00:00:00", "Jan  1 00:01:00"],
+        ["31 Dec 23:59", "1 Jan 00:00", "2 Jan 00:00"],
+        ["24-Jan-30", "24-Jan-31", "24-Feb-01", "24-Feb-02"],
+        ["24-Jan-31 23:00", "24-Feb-01 00:00", "24-Feb-01 01:00"],
+        ["30-Dec-23", "31-Dec-23", "01-Jan-24", "02-Jan-24"],
+    ],
+)
+def test_a_log_keeps_its_order_where_the_year_is_missing_or_has_two_digits(cells):
+    assert list(time_order(read(*cells))) == list(range(len(cells)))
+    assert list(time_order(read(*cells[::-1]))) == list(range(len(cells)))[::-1]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["Jan  1 00:00:00", "Dec 31 23:58:00", "Jan  1 00:01:00", "Dec 31 23:59:00"],
+        ["24-Jan-31", "24-Feb-01", "24-Jan-30", "24-Feb-02"],
+    ],
+)
+def test_such_dates_in_no_order_are_a_question(cells):
+    with pytest.raises(InputError, match="the order of the rows depends on"):
+        read(*cells)
