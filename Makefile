@@ -16,8 +16,12 @@ MAKEFLAGS += --no-print-directory
 absolute = $(if $(filter /% ~%,$(firstword $(1))),$(1),$(CURDIR)/$(1))
 override NIRVANA_DATA := $(call absolute,$(or $(value NIRVANA_DATA),data))
 override NIRVANA_CACHE := $(call absolute,$(or $(value NIRVANA_CACHE),.cache))
-# Recipes read these as variables of the shell, which keeps their spaces and quotes.
-export NIRVANA_DATA NIRVANA_CACHE LABEL OUT NOTEBOOKS
+export NIRVANA_DATA NIRVANA_CACHE
+# These recipes read the options as variables of the shell, which keeps their spaces and quotes. Any other recipe,
+# such as a test that runs Make itself, must not inherit them.
+reproduce accept lab bench site: export LABEL := $(LABEL)
+reproduce accept lab bench site: export OUT := $(OUT)
+reproduce accept lab bench site: export NOTEBOOKS := $(NOTEBOOKS)
 
 .PHONY: help reproduce accept test test-site test-install lint lab data bench site env lock clean
 

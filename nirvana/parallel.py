@@ -2,19 +2,23 @@
 
 import math
 import os
+import pickle
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any, TypeVar
 
+import cloudpickle
 import joblib
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from nirvana.environment import make_repeatable
 from nirvana.errors import InputError
+from nirvana.storage import cache_folder, cache_of_job
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -89,6 +93,60 @@ def connect(address: str) -> Any:
     return client
 
 
+def _run_sent_job(job: bytes, cache: Path, cancellations: tuple[Any, ...]) -> Any:
+    """Runs on a worker. The job is unpacked here, where a failure reaches the caller as any other does."""
+    try:
+        function, item = pickle.loads(job)
+    except (ImportError, AttributeError) as error:
+        raise InputError(
+            f"A Dask worker cannot run this job: {error}. Install that module on every worker, move its code into the "
+            "notebook, or run without a scheduler."
+        ) from error
+    token = cache_of_job.set(cache)
+    try:
+        return _run_job(function, item, cancellations)
+    finally:
+        cache_of_job.reset(token)
+
+
+def _on_cluster(address: str, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    import dask
+    from distributed import Event
+
+    try:
+        jobs = [cloudpickle.dumps((function, item)) for item in items]
+    except (pickle.PicklingError, TypeError) as error:
+        raise InputError(f"This job cannot be sent to Dask: {error}. Run it without a scheduler.") from error
+    carrying_data = dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"})
+    with carrying_data, connect(address) as client:
+        cancelled = Event(client=client)
+        shared = cache_folder().absolute(), (cancelled,)
+        futures = [client.submit(_run_sent_job, job, *shared, pure=False) for job in jobs]
+        try:
+            for future in futures:
+                yield future.result()
+        except BaseException:
+            cancelled.set()
+            raise
+
+
+def _in_threads(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    cancelled, pool = threading.Event(), ThreadPoolExecutor(CORES)
+    cancellations = (*_cancellations.get(), cancelled)
+    try:
+        with _blas_limit.held():
+            futures = [pool.submit(_run_job, function, item, cancellations) for item in items]
+            for future in futures:
+                while not future.done():
+                    wait([other for other in futures if not other.done()], timeout=1, return_when=FIRST_COMPLETED)
+                    for finished in filter(Future.done, futures):
+                        finished.result()  # so that a later job's failure does not wait for this one
+                yield future.result()
+    finally:
+        cancelled.set()
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
 def each(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """`map`, in parallel and in order: on the Dask cluster at NIRVANA_SCHEDULER if that is set, or else in threads.
 
@@ -96,30 +154,15 @@ def each(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     import of TensorFlow and its traced graphs. After an interrupt or a failure, the jobs that are still running end at
     their next call of `stop_if_cancelled`.
     """
-    with ExitStack() as stack:
-        cancelled: Any = threading.Event()
-        if address := os.environ.get("NIRVANA_SCHEDULER"):
-            from distributed import Event
-
-            cancelled = Event(client=stack.enter_context(connect(address)))
-            stack.enter_context(joblib.parallel_config(backend="dask"))
-        stack.enter_context(_blas_limit.held())
-        cancellations = (*_cancellations.get(), cancelled)
-        run = joblib.Parallel(n_jobs=-1, prefer="threads", batch_size=1, return_as="generator")
-        try:
-            yield from run(joblib.delayed(_run_job)(function, item, cancellations) for item in items)
-        except BaseException:
-            cancelled.set()
-            raise
+    if address := os.environ.get("NIRVANA_SCHEDULER"):
+        return _on_cluster(address, function, items)
+    return _in_threads(function, items)
 
 
 def in_chunks(
     function: Callable[[list[np.ndarray]], R], arrays: list[np.ndarray], most: int, cores: int = CORES
 ) -> list[R]:
-    """Cut arrays of equal length into chunks of at most `most` rows, and give `function`'s result for each, in order.
-
-    This uses plain threads, since joblib polls for results and a whole call often takes only milliseconds.
-    """
+    """Cut arrays of equal length into chunks of at most `most` rows, and give `function`'s result for each in turn."""
     stop_if_cancelled()
     count = math.ceil(len(arrays[0]) / most)
     if count <= 1:

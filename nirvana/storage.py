@@ -7,6 +7,7 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 import platformdirs
@@ -18,13 +19,28 @@ SIMULATED = "SIMULATED.txt"  # marks a folder of simulated sweeps
 SIMULATED_SCENE = "simulated-"  # starts the name of each of their scenes
 BOOKKEEPING = ".nirvana"  # inside a destination: the lists of files that were written there, and unfinished drafts
 
+# On a worker of a cluster, the cache folder of the run that sent the job.
+cache_of_job: ContextVar[Path | None] = ContextVar("cache_of_job", default=None)
+
 
 def data_folder() -> Path:
     return Path(os.environ.get("NIRVANA_DATA") or "data").expanduser()
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("NIRVANA_CACHE") or platformdirs.user_cache_dir("nirvana")).expanduser()
+    folder = cache_of_job.get() or os.environ.get("NIRVANA_CACHE") or platformdirs.user_cache_dir("nirvana")
+    return Path(folder).expanduser()
+
+
+@contextmanager
+def naming_the_place(place: Path | str) -> Iterator[None]:
+    """An error in writing to an open file, as on a full disk, names no file. This makes it name `place`."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno is None or error.filename is not None:
+            raise
+        raise OSError(error.errno, error.strerror, str(place)) from error
 
 
 def checksum(file: Path) -> str | None:
@@ -49,7 +65,7 @@ def replacing(path: Path) -> Iterator[Path]:
     """
     path = path.expanduser().resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as scratch:
+    with naming_the_place(path), tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as scratch:
         draft = Path(scratch, path.name)
         yield draft
         if path.is_dir():  # a rename cannot replace a folder that has content
@@ -98,7 +114,7 @@ class Destination:
         self.check()
         bookkeeping = self.folder / BOOKKEEPING
         bookkeeping.mkdir(parents=True, exist_ok=True)
-        with FileLock(bookkeeping / "lock"):
+        with naming_the_place(self.folder), FileLock(bookkeeping / "lock"):
             draft = bookkeeping / "draft"
             shutil.rmtree(draft, ignore_errors=True)  # left by a command that was killed
             (draft / "files").mkdir(parents=True)

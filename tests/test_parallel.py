@@ -1,4 +1,5 @@
 import _thread
+import importlib
 import os
 import signal
 import socket
@@ -15,6 +16,7 @@ from threadpoolctl import threadpool_info
 
 from nirvana.errors import InputError
 from nirvana.parallel import CORES, connect, each, in_chunks, stop_if_cancelled
+from nirvana.storage import cache_folder
 
 PATIENCE = 60  # seconds; only a failing test waits this long
 
@@ -76,6 +78,21 @@ def test_results_are_the_same_on_a_cluster_that_gains_a_worker_and_loses_one(clu
     assert first.wait(PATIENCE) == -9
     assert set(places) == {(late.pid, "1")}
     np.testing.assert_array_equal(local, remote)
+
+
+def test_a_cluster_uses_the_runs_cache_and_names_a_job_that_it_cannot_take(cluster, monkeypatch, tmp_path):
+    address, add_worker = cluster
+    add_worker()
+    (tmp_path / "notebooks").mkdir()
+    (tmp_path / "notebooks/beside.py").write_text("def double(x): return 2 * x")
+    monkeypatch.syspath_prepend(tmp_path / "notebooks")
+    monkeypatch.setenv("NIRVANA_SCHEDULER", address)
+    monkeypatch.setenv("NIRVANA_CACHE", str(tmp_path / "of this run"))
+    assert list(each(lambda _: cache_folder(), [0])) == [tmp_path / "of this run"]
+    with pytest.raises(InputError, match="No module named 'beside'"):
+        list(each(importlib.import_module("beside").double, [1]))
+    with pytest.raises(InputError, match="cannot be sent"):
+        list(each(repr, [threading.Lock()]))
 
 
 def test_an_unreachable_scheduler_is_a_clear_error():

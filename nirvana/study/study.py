@@ -144,7 +144,7 @@ class Study:
             raise InputError('An estimate needs the column "unit". Return it from trial.judge(trial.test) with yours.')
         held_out, as_published = rows[rows.protocol == HELD_OUT], rows[rows.protocol == PUBLISHED]
         theirs = intervals.mean_of_known([statistic(deal) for _, deal in as_published.groupby("deal")])
-        if held_out.empty:
+        if held_out.empty or ("wrong" in held_out and not held_out.wrong.any()):  # Without errors, no method can gain.
             return Estimate(math.nan, math.nan, math.nan, theirs)
         ours = intervals.over_units_and_deals(held_out, statistic)
         return ours._replace(as_published=theirs, evidence=self._evidence(held_out))

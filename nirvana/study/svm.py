@@ -1,13 +1,11 @@
 """The validator paper's own method: a classifier of right and wrong predictions on entropy and variance."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from imblearn.over_sampling import SMOTE
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import MinMaxScaler
@@ -17,7 +15,6 @@ MEASURES = ["entropy", "variance"]
 MOST_ROWS = 3000  # At C = gamma = 1000, libsvm's time grows faster than the square of the rows.
 FEWEST_ERRORS = 3
 ERRORS_PER_RIGHT_ROW = 0.5  # after oversampling
-warnings.filterwarnings("ignore", category=ConvergenceWarning)  # The iteration limits below are deliberate.
 
 
 def _classifier(kind: str, seed: int) -> Any:

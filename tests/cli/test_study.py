@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from generated import plant
@@ -65,6 +66,15 @@ def test_a_regression_from_a_case_file_goes_through_every_notebook(tmp_path):
     card = pd.read_csv(tmp_path / "out/scorecard.csv")
     assert set(card.verdict) == {"not testable here"}
     assert card.held_out.notna().any()
+
+
+def test_a_table_on_which_the_network_makes_no_error_gives_no_verdict(tmp_path):
+    state = np.random.default_rng(0).integers(2, size=400)
+    readings = np.random.default_rng(1).uniform(1, 3, size=(400, 8)) * (2 * state - 1)[:, None]
+    pd.DataFrame(readings).add_prefix("s").assign(state=state).to_csv(tmp_path / "easy.csv", index=False)
+    options = ["--cases", str(tmp_path / "easy.csv"), "--label", "state", "--profile", "smoke"]
+    assert main(["reproduce", *options, "--out", str(tmp_path / "out")]) == 0
+    assert set(pd.read_csv(tmp_path / "out/scorecard.csv").reason) == {"too few errors"}
 
 
 def test_a_misspelt_key_in_a_case_file_is_an_error(tmp_path):

@@ -28,6 +28,13 @@ def _labelled(grid: sns.FacetGrid, xlabel: str | None, ylabel: str | None) -> sn
     return grid.set_titles(template=", ".join(parts) or " ").set_axis_labels(xlabel, ylabel)
 
 
+def _nothing_to_draw(xlabel: str | None, ylabel: str | None) -> sns.FacetGrid:
+    grid = sns.FacetGrid(pd.DataFrame(), height=2.9, aspect=1.25)
+    note = "No split gives a value,\nas when the network makes no error."
+    grid.ax.text(0.5, 0.5, note, ha="center", va="center", transform=grid.ax.transAxes)
+    return _labelled(grid, xlabel, ylabel)
+
+
 def lines(
     data: pd.DataFrame,
     x: str,
@@ -44,6 +51,8 @@ def lines(
         "err_kws": {"alpha": 0.12, "linewidth": 0},
         "facet_kws": {"sharey": sharey},
     }
+    if data[y].isna().all():
+        return _nothing_to_draw(xlabel, ylabel)
     grid = sns.relplot(data, x=x, y=y, kind="line", **_with_defaults(data, style, options))
     return _labelled(grid, xlabel, ylabel)
 

@@ -34,6 +34,8 @@ sns.set_theme(
 
 def log_scale(axes: plt.Axes, side: str) -> None:
     """Make the "x" or "y" axis logarithmic, with plain numbers as its labels."""
+    if not axes.has_data():
+        return
     axes.set(**{f"{side}scale": "log"})
     axis = getattr(axes, f"{side}axis")
     low, high = axis.get_data_interval()
