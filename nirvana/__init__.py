@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from nirvana.environment import choose_quiet_tensorflow, without_startup_messages
+from nirvana.source import record_imports
 
 if TYPE_CHECKING:
     from nirvana import generating as generating
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from nirvana.validator.validator import Validator as Validator
 
 choose_quiet_tensorflow()
+record_imports()
 
 # Each public name, and the module that defines it or that it stands for.
 PUBLIC_NAMES = {

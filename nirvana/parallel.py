@@ -3,6 +3,7 @@
 import math
 import os
 import pickle
+import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
@@ -102,11 +103,12 @@ def _run_sent_job(job: bytes, cache: Path, cancellations: tuple[Any, ...]) -> An
             f"A Dask worker cannot run this job: {error}. Install that module on every worker, move its code into the "
             "notebook, or run without a scheduler."
         ) from error
-    token = cache_of_job.set(cache)
-    try:
-        return _run_job(function, item, cancellations)
-    finally:
-        cache_of_job.reset(token)
+    with tempfile.TemporaryDirectory() as scratch:  # A worker that does not see the run's cache keeps nothing.
+        token = cache_of_job.set(cache if cache.is_dir() else Path(scratch))
+        try:
+            return _run_job(function, item, cancellations)
+        finally:
+            cache_of_job.reset(token)
 
 
 def _on_cluster(address: str, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
@@ -117,6 +119,7 @@ def _on_cluster(address: str, function: Callable[[T], R], items: Iterable[T]) ->
         jobs = [cloudpickle.dumps((function, item)) for item in items]
     except (pickle.PicklingError, TypeError) as error:
         raise InputError(f"This job cannot be sent to Dask: {error}. Run it without a scheduler.") from error
+    cache_folder().mkdir(parents=True, exist_ok=True)
     carrying_data = dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"})
     with carrying_data, connect(address) as client:
         cancelled = Event(client=client)

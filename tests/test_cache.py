@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from nirvana import cache
+from nirvana import cache, fingerprints
 from nirvana.storage import replacing
 
 
@@ -26,3 +26,11 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
         draft.write_text("new")
         draft.write_text(str(1 / 0))
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_upgrading_the_sites_theme_keeps_results_and_upgrading_tensorflow_does_not(monkeypatch):
+    numbers, found = iter(range(9)), []
+    for library in ("furo", "sphinx", "tensorflow"):
+        monkeypatch.setitem(fingerprints.versions(), library, "99")
+        found.append(cache.remember("test", "versions", lambda: next(numbers)))
+    assert found == [0, 0, 1]

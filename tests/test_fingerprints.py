@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import nirvana
 from nirvana import fingerprints
 from nirvana.fingerprints import fingerprint
 
@@ -15,11 +14,13 @@ NOTEBOOK = """
 import functools
 import numpy as np
 CUT = 0.2
+FLOOR = 0.5
 caption = "A caption."
 class Rule:
     weight = 2
+    _offset = 1
     def apply(self, x):
-        return x * self.weight
+        return x * self.weight + self._offset
 @functools.cache
 def helper(x):
     return helper(x - 1) if x else sorted({"a", "b", "c"})
@@ -27,6 +28,7 @@ def draw(table):
     return "blue"
 def experiment(trial, top=5):
     'What it does.'
+    trial = trial.query('entropy > @FLOOR').sum(axis=1)
     return [np.mean(row.caption) * CUT + Rule().apply(helper(1)) for row in trial if row in {"x", "y", "z"}]  # why
 """
 
@@ -51,6 +53,9 @@ def experiment_of(code, **names):
         ("weight = 2", "weight = 3", True),
         ("x * self", "x + self", True),
         ('"z"', '"w"', True),
+        ("FLOOR = 0.5", "FLOOR = 0.6", True),
+        ("_offset = 1", "_offset = 2", True),
+        ("axis=1", "skipna=1", True),
     ],
 )
 def test_only_an_edit_that_an_experiment_reaches_changes_its_fingerprint(old, new, changes):
@@ -91,33 +96,7 @@ def test_arrays_and_tables_count_by_their_contents():
 
 def test_what_cannot_be_pickled_has_no_fingerprint():
     assert fingerprint(experiment_of("def experiment(trial): return lock", lock=threading.Lock())) is None
-
-
-@pytest.mark.parametrize(
-    ("statement", "reached"),
-    [
-        ("from nirvana import used", "used.py"),
-        ("from nirvana.used import a", "used.py"),
-        ("import nirvana.used", "used.py"),
-        ("import nirvana.used as other", "used.py"),
-        ("from nirvana.folder import a", "folder/__init__.py"),
-        ("from nirvana.folder.inner import a", "folder/__init__.py"),
-        ("import nirvana; nirvana.lazy()", "used.py"),
-        ("from nirvana import lazy", "used.py"),
-    ],
-)
-def test_the_code_digest_follows_imports_and_only_those(tmp_path, monkeypatch, statement, reached):
-    monkeypatch.setitem(nirvana.PUBLIC_NAMES, "lazy", "used")
-
-    def digest(used, unused):
-        package = tmp_path / f"{used}{unused}"
-        (package / "folder").mkdir(parents=True)
-        for name, code in (("top.py", statement), (reached, f"a = {used}"), ("unused.py", f"b = {unused}")):
-            (package / name).write_text(code)
-        monkeypatch.setattr(fingerprints, "PACKAGE", package)
-        return fingerprints.code_digest.__wrapped__("nirvana.top")
-
-    assert digest(1, 1) == digest(1, 2) != digest(2, 1)
+    assert fingerprint(experiment_of("def experiment(trial): return globals()['CUT']", CUT=1)) is None
 
 
 def test_every_library_that_computes_is_part_of_the_key():

@@ -10,7 +10,8 @@ from typing import Any
 
 from nirvana.data.cases import BUILT_IN, Case
 from nirvana.fingerprints import versions
-from nirvana.publish.notebooks import PACKAGE, Notebook
+from nirvana.publish.notebooks import Notebook
+from nirvana.source import source_digest
 from nirvana.storage import data_folder
 from nirvana.study import members
 
@@ -64,13 +65,6 @@ def sizes_and_dates(paths: list[Path]) -> list[tuple[str, int, int]]:
     return [(str(file.absolute()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
 
 
-def source_digest(leaving_out: tuple[str, ...] = ()) -> str:
-    """A checksum of the package's code and settings, and of the versions of its libraries."""
-    names = sorted(file.relative_to(PACKAGE).as_posix() for file in PACKAGE.rglob("[!.]*.*") if file.suffix != ".pyc")
-    contents = [(PACKAGE / name).read_bytes() for name in names if not name.startswith(leaving_out)]
-    return digest(hashlib.sha256(b"\0".join(contents)).hexdigest(), versions())
-
-
 def _data_files(case: Case, profile: str) -> list[Path]:
     cases = members.members(profile) if case == members.CASE else [case]
     paths = [path for each in cases for path in each.paths]
@@ -89,7 +83,7 @@ def _builder_files(case: Case) -> list[Path]:
 
 def plan(cases: list[Case], notebooks: list[Notebook], options: dict[str, Any], work: Path) -> list[Job]:
     """The jobs of these cases. Each notebook gets those of the `options` that it has a parameter for."""
-    package = source_digest(NOT_USED_BY_NOTEBOOKS)
+    package = source_digest(NOT_USED_BY_NOTEBOOKS), versions()
     jobs = []
     for case in cases:
         data = sizes_and_dates([*_data_files(case, options["profile"]), *_builder_files(case)])

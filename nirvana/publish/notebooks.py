@@ -10,9 +10,9 @@ from typing import Any
 
 from nirvana.data.cases import Case
 from nirvana.errors import InputError, suggest
+from nirvana.source import PACKAGE
 from nirvana.study import members
 
-PACKAGE = Path(__file__).parents[1]
 KINDS = ("table", "images", "points", "panel")
 
 

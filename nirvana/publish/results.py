@@ -8,10 +8,10 @@ from typing import Any
 
 from nirvana.errors import InputError
 from nirvana.publish import ownership
-from nirvana.publish.notebooks import PACKAGE
 from nirvana.publish.ownership import CELLS, COMMITTED, RUN, files_of, read_json, read_ours
 from nirvana.publish.tables import Grid
 from nirvana.publish.text import with_interval
+from nirvana.source import PACKAGE
 from nirvana.storage import Destination, checksum, finish_writing
 from nirvana.study.claims import ANSWERS, CLAIMS
 

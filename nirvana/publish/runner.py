@@ -16,9 +16,10 @@ from filelock import FileLock, Timeout
 from nirvana.data.cases import BUILT_IN, Case
 from nirvana.errors import InputError, MissingData
 from nirvana.publish import ownership
-from nirvana.publish.jobs import Job, digest, plan, sizes_and_dates, source_digest
+from nirvana.publish.jobs import Job, digest, plan, sizes_and_dates
 from nirvana.publish.notebooks import read_notebooks, shipped
 from nirvana.publish.terminal import say
+from nirvana.source import source_digest
 from nirvana.storage import BOOKKEEPING, Destination, write_text
 from nirvana.study import members
 

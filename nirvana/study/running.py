@@ -92,7 +92,7 @@ def run(experiment: Experiment, jobs: Sequence[Job]) -> Any:
 
     A result is remembered by the experiment's code, all that this code reads, and the job's data and settings.
     """
-    code = fingerprint((experiment, Trial))
+    code = fingerprint(experiment)
     setups = {id(job.setup): job.setup for job in jobs}
     checksums = {identity: fingerprint(setup) for identity, setup in setups.items()}
     keys = [(code, checksums[id(job.setup)], job.protocol, job.repeat) for job in jobs]

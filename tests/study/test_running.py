@@ -1,3 +1,5 @@
+import time
+
 import keras
 import numpy as np
 import pandas as pd
@@ -6,7 +8,6 @@ from generated import plant
 
 from nirvana import Study
 from nirvana.errors import InputError
-from nirvana.study import running
 from nirvana.study.protocols import HELD_OUT, PUBLISHED
 from nirvana.study.running import as_table
 
@@ -31,20 +32,13 @@ def test_whatever_an_experiment_returns_becomes_a_table_and_keeps_its_labels(res
 
 
 def accuracy(trial):
-    return {"accuracy": 1 - trial.judge(trial.test).wrong.mean(), "entropy": trial.judge(trial.test).entropy.mean()}
+    table = trial.judge(trial.test)
+    return {"accuracy": 1 - table.wrong.mean(), "entropy": table.entropy.mean(), "computed at": time.time_ns()}
 
 
-@pytest.fixture
-def trials_made(monkeypatch):
-    made, original = [], running.Trial.__init__
-    monkeypatch.setattr(running.Trial, "__init__", lambda *args: made.append(args[2:]) or original(*args))
-    return made
-
-
-def test_a_result_is_remembered_for_the_same_study_and_for_no_other(small_study, trials_made):
+def test_a_result_is_remembered_for_the_same_study_and_for_no_other(small_study):
     first = small_study().over(accuracy, PUBLISHED)
     pd.testing.assert_frame_equal(small_study().over(accuracy, PUBLISHED), first)
-    assert len(trials_made) == 1
     other_data = small_study()
     other_data.data = other_data.data.take(np.arange(1000))
     others = [small_study(seed=1), small_study(rate=0.4), small_study(network={"widths": [8]}), other_data]

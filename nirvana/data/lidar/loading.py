@@ -12,7 +12,7 @@ from nirvana.data.cases import Case
 from nirvana.data.lidar import objects
 from nirvana.data.lidar.simulate import simulate
 from nirvana.errors import InputError
-from nirvana.fingerprints import code_digest
+from nirvana.source import PUBLISHING, source_digest
 from nirvana.storage import SIMULATED, cache_folder, finish_writing
 
 SCENES_A_CLASS = 3  # at least; one for each part of a split
@@ -24,7 +24,7 @@ def lidar_folder(case: Case, scenes: int) -> Path:
     """Where a LIDAR case's sweeps are. A simulated case's `scenes` are made on first use."""
     if case.data:
         return case.paths[0]
-    folder = cache_folder() / "simulated" / f"{scenes}-{code_digest(simulate.__module__)[:12]}"
+    folder = cache_folder() / "simulated" / f"{scenes}-{source_digest(PUBLISHING)[:12]}"
     with FileLock(folder.with_suffix(".lock")):
         finish_writing(folder)
         return folder if (folder / SIMULATED).exists() else simulate(folder, scenes)
@@ -67,6 +67,7 @@ def _load(case: Case, classes: list[str], folder: Path) -> Data:
         classes,
         found[["scene", "frame", "track"]],
         groups=pd.factorize(found.scene)[0],
+        group_names=found.scene.to_numpy(object),
         notes=notes,
         file_rows=found.index.to_numpy() + 1,
     )

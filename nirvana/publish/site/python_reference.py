@@ -5,8 +5,8 @@ import re
 import textwrap
 
 import nirvana
-from nirvana.publish.notebooks import PACKAGE
 from nirvana.publish.pages.blocks import code
+from nirvana.source import PACKAGE
 
 Definition = ast.FunctionDef | ast.ClassDef
 

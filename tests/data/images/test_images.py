@@ -83,7 +83,8 @@ def test_features_follow_the_content_and_not_the_name_or_the_neighbours(tmp_path
     assert not np.allclose(images.embed([picture(files[0], seed=9)]), features[:1])
     monkeypatch.setenv("NIRVANA_CACHE", str(tmp_path / "fresh"))
     np.testing.assert_array_equal(images.embed(files[1:2]), features[1:2])
-    monkeypatch.setattr(images, "backbone", None)
+    monkeypatch.setitem(sys.modules, "keras_hub", None)  # so that nothing can be computed again
+    images.backbone.cache_clear()
     np.testing.assert_array_equal(images.embed([shutil.copy(files[1], tmp_path / "renamed.png")]), features[1:2])
 
 

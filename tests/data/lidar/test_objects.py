@@ -243,15 +243,14 @@ def test_a_partial_last_point_is_reported_every_time_and_the_rest_is_read(kitti)
             np.testing.assert_array_equal(read_objects(kitti)["points"][0], np.float32(INSIDE[:2]))
 
 
-def test_only_changed_scenes_are_cropped_again(kitti, monkeypatch):
-    read_objects(kitti)
-    cropped, crops = [], Sweep.crops
-    monkeypatch.setattr(Sweep, "crops", lambda sweep: cropped.append(sweep.file.stem) or crops(sweep))
+def test_only_changed_scenes_are_cropped_again(kitti, monkeypatch, tmp_path):
+    monkeypatch.setenv("NIRVANA_CACHE", str(tmp_path / "cache"))
+    scenes = read_objects(kitti).scene.nunique()
     write(kitti / "training/velodyne/000001.bin", velodyne(OUTSIDE + OUTSIDE[:3]))
     assert list(read_objects(kitti).query("label == 'Car'")["points"].map(len)) == [3, 3, 0]
     write(kitti / "training/label_2/000001.txt", CAR.replace("Car", "Van"))
     assert read_objects(kitti)["label"].iloc[-1] == "Van"
-    assert cropped == ["000001"] * 2
+    assert len({entry.stem for entry in tmp_path.glob("cache/*/*")}) == scenes + 2
 
 
 def test_a_cache_hit_imports_no_heavy_library(kitti):
