@@ -27,3 +27,10 @@ def suggest(name: str, known: Iterable[str], plural: str) -> str:
         listed[MOST_LISTED:] = ["..."]
     options = f"{plural} are: {', '.join(listed)}."
     return f'Did you mean "{names[close[0]]}"? {options}' if close else options
+
+
+def described(error: Exception) -> str:
+    """An error as one line. That of the operating system is given as its path and its reason."""
+    if isinstance(error, OSError) and error.filename is not None:
+        return f"{error.filename}: {error.strerror}."
+    return " ".join(str(error).split())

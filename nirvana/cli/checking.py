@@ -1,5 +1,6 @@
 """`nirvana check`: a file's rows, each with its verdict, as CSV."""
 
+import itertools
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
@@ -11,10 +12,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from nirvana.cli.new_rows import ADDED_COLUMNS, CLASH_PREFIX, Batch, in_judging_order, inputs_of, read_batches
+from nirvana.cli.added_columns import CHECK_ID, VERDICTS, id_prefix, ids_in, making_room
+from nirvana.cli.new_rows import Batch, in_judging_order, inputs_of, read_batches
 from nirvana.publish.terminal import say
 from nirvana.publish.text import csv_header, csv_lines
 from nirvana.scores import is_wrong
+from nirvana.storage import naming_the_place
 from nirvana.validator.inputs import Inputs
 from nirvana.validator.reasons import LIKELY_WRONG, POSSIBLY_WRONG, REPAYING
 from nirvana.validator.validator import Validator
@@ -76,12 +79,20 @@ def _tally(validator: Validator, labels: np.ndarray, prediction: np.ndarray, fla
     return {"rows": len(labels)} | {name: int(rows.sum()) for name, rows in counted.items()}
 
 
-def _keeping_text(batches: Iterator[Batch], lines: _Lines) -> Iterator[Batch]:
+def _needs_ids(validator: Validator, first: Batch) -> bool:
+    """Whether `update` could not otherwise tell these rows from others with the same readings."""
+    schema = inputs_of(validator).schema
+    if schema is None or (ids_in(first.text) != "").any():
+        return False
+    return not (validator.ledger_.by_time and schema.time_cells(first.text))
+
+
+def _keeping_text(batches: Iterator[Batch], lines: _Lines, added: tuple[str, ...]) -> Iterator[Batch]:
     """The batches, with their text added to `lines`. The next one is read while the caller works on the last."""
 
     def read_next() -> Batch | None:
         if batch := next(batches, None):
-            lines.add(batch.text.rename(columns={name: CLASH_PREFIX + name for name in ADDED_COLUMNS}))
+            lines.add(making_room(batch.text, added))
         return batch
 
     with ThreadPoolExecutor(1) as reader:
@@ -96,13 +107,20 @@ def check_file(validator: Validator, path: Path, out: BinaryIO, sort: bool) -> F
     inputs, monitor = inputs_of(validator), validator.monitor()
     counts: Counter[str] = Counter()
     indices, urgencies = [], []
-    with tempfile.TemporaryFile() as text_file, tempfile.TemporaryFile() as verdict_file:
+    batches = read_batches(validator, path)
+    first = next(batches)
+    prefix = id_prefix(path) if _needs_ids(validator, first) else ""
+    added = (*VERDICTS, CHECK_ID) if prefix else VERDICTS
+    scratch = naming_the_place(tempfile.gettempdir())
+    with scratch, tempfile.TemporaryFile() as text_file, tempfile.TemporaryFile() as verdict_file:
         text, judged = _Lines(text_file), _Lines(verdict_file)
-        for numbers, rows, labels in in_judging_order(inputs, _keeping_text(read_batches(inputs, path), text), path):
+        batches = _keeping_text(itertools.chain([first], batches), text, added)
+        for numbers, rows, labels in in_judging_order(inputs, batches, path):
             observed = validator.observe(rows)
             verdicts = pd.DataFrame(monitor.judge(observed))
             counts.update(_tally(validator, labels, observed.output.prediction, verdicts.flagged.to_numpy()))
-            judged.add(_printable(verdicts, inputs))
+            ids = {CHECK_ID: prefix + pd.Series(numbers + 1).astype("str")} if prefix else {}
+            judged.add(_printable(verdicts, inputs).assign(**ids))
             indices.append(numbers)
             urgencies.append(_urgency(verdicts))
 
@@ -110,10 +128,11 @@ def check_file(validator: Validator, path: Path, out: BinaryIO, sort: bool) -> F
         order = np.arange(len(when_judged))
         if sort:
             order = np.argsort(-np.concatenate(urgencies)[when_judged], kind="stable")
-        out.write(f"{text.header},{judged.header}\n".encode())
         lines = zip(text.read(order), judged.read(when_judged[order]), strict=True)
-        out.writelines(b"%b,%b\n" % pair for pair in lines)
-        out.flush()
+        with naming_the_place("standard output"):
+            out.write(f"{text.header},{judged.header}\n".encode())
+            out.writelines(b"%b,%b\n" % pair for pair in lines)
+            out.flush()
 
     findings = Findings(counts["flagged"] / counts["rows"], monitor.drift())
     say(f"Flagged {counts['flagged']:,} of {counts['rows']:,} rows ({findings.flagged:.1%}).")

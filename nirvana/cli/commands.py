@@ -7,7 +7,7 @@ import warnings
 from nirvana.cli import report_commands, validator_commands
 from nirvana.cli.arguments import Parser
 from nirvana.environment import make_repeatable
-from nirvana.errors import InputError
+from nirvana.errors import InputError, described
 from nirvana.publish.terminal import say
 
 
@@ -31,7 +31,7 @@ def main(argv: list[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141  # not 0, or --fail-above would seem to have passed on rows that were never checked
     except (InputError, OSError) as error:
-        say(f"nirvana: {' '.join(str(error).split())}")
+        say(f"nirvana: {described(error)}")
         return 1
     except KeyboardInterrupt:
         say("nirvana: stopped. Run the same command to go on.")

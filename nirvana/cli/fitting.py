@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nirvana.cli.updating import row_hashes
+from nirvana.cli.updating import ledger_of
 from nirvana.data import datasets, splits
 from nirvana.data.arrays import Data
 from nirvana.data.cases import Case
 from nirvana.data.dependence import overlap
 from nirvana.data.scaling import Scaling
+from nirvana.data.tables.columns import fold
+from nirvana.data.tables.files import read_chunks
 from nirvana.errors import InputError
 from nirvana.publish.terminal import say
 from nirvana.study.profiles import Profile
@@ -48,9 +50,20 @@ def _describe(data: Data, fresh: Data, known: np.ndarray) -> None:
 
 def _refuse_training_rows(data: Data, fresh: Data) -> None:
     """With fewer, the validator leaves them out and states less."""
-    share = overlap(data.X, fresh.X).mean()
+    share = overlap(data.X, fresh.X, data.times, fresh.times).mean()
     if share > NEARLY_ALL:
         raise InputError(f"{share:.0%} of the calibration rows are also training rows. Give rows the model never saw.")
+
+
+def _calibration_rows(calibration: Case, data: Data, task: str, **options: Any) -> Data:
+    """Read as the training rows were: by their schema, and in their groups if the file names those."""
+    if data.group_column and not (calibration.group or calibration.time):
+        header = next(read_chunks(calibration.paths[0], [data.group_column], say=lambda note: None)).columns
+        if fold(data.group_column) in map(fold, header):
+            calibration = replace(calibration, group=data.group_column)
+    fresh = datasets.load(replace(calibration, task=task), classes=data.classes, schema=data.schema, **options)
+    _refuse_training_rows(data, fresh)
+    return fresh
 
 
 def _trained(case: Case, data: Data, split: splits.Split, epochs: int, seed: int) -> tuple[Any, Inputs, float | None]:
@@ -83,12 +96,13 @@ def fit_validator(
     task = "classification" if data.classes else "regression"
     rng = np.random.default_rng(settings["seed"])
     if calibration is None:
+        if data.ordered and data.times is None:  # Two rows of one log are different events, whatever their readings.
+            data = replace(data, times=np.arange(len(data.y), dtype=float))
         split = splits.for_deployment(data.strata, data.groups, data.ordered, rng)
         fresh = data.take(split.calibration)
     else:
         split = splits.for_training(data.strata, rng, data.groups, data.ordered)
-        fresh = datasets.load(replace(calibration, task=task), classes=data.classes, schema=data.schema, **options)
-        _refuse_training_rows(data, fresh)
+        fresh = _calibration_rows(calibration, data, task, **options)
     known = np.sort(np.concatenate([split.train, split.stop]))
     _describe(data, fresh, known)
 
@@ -109,13 +123,18 @@ def fit_validator(
         model, passes=profile.passes, ordered=is_log, task=task, tolerance=case.tolerance or tolerance, **settings
     )
     validator.inputs_ = inputs
-    labels, X, fresh_X = inputs.labels, inputs.scaled(data.X[known]), inputs.scaled(fresh.X)
+    training = data.take(known)
     given = inputs.typed_predictions(pd.Series(fresh.predictions, dtype="str")) if predictions else None
-    validator.fit(Preprocessed.sound(X), labels.decode(data.y[known]))
-    validator.calibrate(
-        Preprocessed.sound(fresh_X, given), labels.decode(fresh.y), fresh.groups, unseen=not may_be_training_rows
+    validator.fit(
+        Preprocessed.sound(inputs.scaled(training.X), times=training.times),
+        inputs.labels.decode(training.y),
+        groups=training.group_names,
     )
-    if fresh.times is not None and data.times is not None:
-        hashes = row_hashes(X, data.y[known], data.times[known]), row_hashes(fresh_X, fresh.y, fresh.times)
-        validator.remember_rows(np.concatenate(hashes))
+    validator.calibrate(
+        Preprocessed.sound(inputs.scaled(fresh.X), given, fresh.times),
+        inputs.labels.decode(fresh.y),
+        groups=fresh.groups if fresh.group_names is None else fresh.group_names,
+        unseen=not may_be_training_rows,
+    )
+    validator.ledger_ = ledger_of(validator, [*case.paths, *(calibration.paths if calibration else [])])
     return validator

@@ -1,25 +1,26 @@
 """The rows that `check` and `update` are given, read in batches as the validator's model takes them."""
 
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from nirvana.cli.added_columns import as_before_check
+from nirvana.data.tables.categories import to_codes
 from nirvana.data.tables.columns import find_column, fold
 from nirvana.data.tables.files import read_chunks
-from nirvana.data.tables.labels import match_labels
-from nirvana.data.tables.times import time_order
+from nirvana.data.tables.labels import first_unit, match_labels
+from nirvana.data.tables.rows import names_a_total
+from nirvana.data.tables.schema import NUMBER
+from nirvana.data.tables.times import holds_times, time_order
 from nirvana.errors import InputError
 from nirvana.publish.terminal import say
 from nirvana.validator.inputs import Inputs, Preprocessed
-from nirvana.validator.monitor import COLUMNS
 from nirvana.validator.validator import Validator
 
-ADDED_COLUMNS = tuple(COLUMNS)  # by `check`
-CLASH_PREFIX = "input "  # for a column of the user's that has one of those names
 MOST_IMAGE_VALUES = 25_000_000  # in a batch
 ROWS_A_BATCH = 20_000
 
@@ -37,30 +38,61 @@ def inputs_of(validator: Validator) -> Inputs:
     return validator.inputs_
 
 
-def _as_before_check(text: pd.DataFrame) -> pd.DataFrame:
-    """The user's own columns under their own names, without the apostrophes that were added for spreadsheets."""
-    own = text.drop(columns=list(ADDED_COLUMNS), errors="ignore")
-    original = {name: name[1:] for name in own if name[:2] in ("'=", "'+", "'-", "'@")}
-    original |= {CLASH_PREFIX + name: name for name in ADDED_COLUMNS}
-    own = own.rename(columns=original)
-    for name in own:
-        if own[name].str.startswith("'").any():
-            own[name] = own[name].str.replace(r"^'([=+\-@])", r"\1", regex=True)
-    marks = text.attrs["decimal"]
-    own.attrs["decimal"] = type(marks)({original.get(name, name): mark for name, mark in marks.items()})
-    return own
-
-
-def _labels(text: pd.DataFrame, inputs: Inputs) -> np.ndarray:
+def _label_cells(text: pd.DataFrame, inputs: Inputs) -> pd.Series:
     taken = inputs.schema.locate(list(text.columns), "") if inputs.schema else []
     try:
-        cells = text[find_column(inputs.label or "label", [name for name in text if name not in taken], "")]
+        return text[find_column(inputs.label or "label", [name for name in text if name not in taken], "")]
     except InputError:  # the label is optional
-        cells = pd.Series("", text.index, dtype="str")
-    return cells.to_numpy(object) if inputs.classes else match_labels(cells, [])
+        return pd.Series("", text.index, dtype="str")
 
 
-def read_batches(inputs: Inputs, path: Path) -> Iterator[Batch]:
+def _labels(text: pd.DataFrame, validator: Validator) -> np.ndarray:
+    cells = _label_cells(text, inputs_of(validator))
+    if validator.training_.labels.classes:
+        return cells.to_numpy(object)
+    was_learnt_as_a_share = first_unit(cells) == "%" and np.abs(validator.training_.truth).max() <= 1
+    return match_labels(cells, []) / (100 if was_learnt_as_a_share else 1)
+
+
+def _starts_with_units(text: pd.DataFrame, inputs: Inputs, source: str) -> bool:
+    """Whether the first row has words in place of its numbers, and neither a class nor a time that make it a record."""
+    assert inputs.schema
+    first = text[:1]
+    named = zip(inputs.schema.fields, inputs.schema.locate(list(text.columns), source), strict=True)
+    numbers = [field.read(first[name], source) for field, name in named if field.kind == NUMBER]
+    words = sum(cells.unreadable[0] for cells in numbers)
+    if words < 2 or not all(np.isnan(cells.values[0]) for cells in numbers):
+        return False
+    has_class = to_codes(_label_cells(first, inputs), inputs.classes)[0] >= 0
+    return not has_class and not any(map(holds_times, inputs.schema.time_cells(first)))
+
+
+def _table_batches(validator: Validator, path: Path, note: Callable[[str], object]) -> Iterator[Batch]:
+    """As in `fit`, a first row of units and a last row of totals are left out."""
+    inputs, is_empty = inputs_of(validator), True
+    assert inputs.schema
+    for text in read_chunks(path, inputs.schema.columns, note):
+        is_checked = {"p_wrong", "flagged"} <= set(text.columns) and "p_wrong" not in inputs.schema.columns
+        own = as_before_check(text) if is_checked else text
+        describing = {}
+        if text.index[0] == 0 and _starts_with_units(own, inputs, str(path)):
+            describing[0] = "units"
+        if np.flatnonzero(names_a_total(text.iloc[:, 0])).tolist() == [len(text) - 1]:
+            describing[text.index[-1]] = "totals"
+        for row, content in describing.items():
+            note(f"{path}: left out data row {row + 1:,}, which holds {content}.")
+            text, own = text.drop(index=row), own.drop(index=row)
+        if len(text):
+            is_empty = False
+            flagged = text.flagged if is_checked else None
+            yield Batch(text, inputs.read_text(own, str(path)), _labels(own, validator), flagged)
+    if is_empty:
+        raise InputError(f"{path} has no rows of data. Check that it was saved in full.")
+
+
+def read_batches(validator: Validator, path: Path, note: Callable[[str], object] = say) -> Iterator[Batch]:
+    """`note` is told of whatever is left out."""
+    inputs = inputs_of(validator)
     if inputs.kind == "images":
         from nirvana.data.images.images import list_images
 
@@ -68,22 +100,18 @@ def read_batches(inputs: Inputs, path: Path) -> Iterator[Batch]:
         for start in range(0, len(found), size):
             part = found[start : start + size]
             text = part.assign(file=[file.relative_to(path).as_posix() for file in part.file])
-            yield Batch(text, inputs.read(part.file), _labels(text, inputs), None)
+            yield Batch(text, inputs.read(part.file), _labels(text, validator), None)
     elif inputs.kind == "points":
         from nirvana.data.lidar.objects import read_objects
 
         found = read_objects(path)
-        yield Batch(found[["scene", "frame", "track", "label"]], inputs.read(found), _labels(found, inputs), None)
-    elif inputs.schema:
-        for text in read_chunks(path, inputs.schema.columns, say):
-            own, flagged = text, None
-            if {"p_wrong", "flagged"} <= set(text.columns) and "p_wrong" not in inputs.schema.columns:
-                own, flagged = _as_before_check(text), text.flagged
-            yield Batch(text, inputs.read_text(own, str(path)), _labels(own, inputs), flagged)
+        yield Batch(found[["scene", "frame", "track", "label"]], inputs.read(found), _labels(found, validator), None)
+    else:
+        yield from _table_batches(validator, path, note)
 
 
 def time_columns(inputs: Inputs, text: pd.DataFrame) -> pd.DataFrame:
-    wanted = {fold(name) for name in inputs.schema.time_columns} if inputs.schema else set()
+    wanted = {fold(name) for name in inputs.time_columns}
     return text[[name for name in text if fold(name) in wanted]]
 
 
@@ -104,7 +132,7 @@ def in_judging_order(
 
     The order is known only once the whole file has been read, so meanwhile a log's rows wait in a temporary file.
     """
-    if inputs.schema is None or not inputs.schema.time_columns:
+    if not inputs.time_columns:
         done = 0
         for batch in batches:
             yield np.arange(done, done + len(batch.labels)), batch.rows, batch.labels

@@ -72,7 +72,7 @@ def run_study(args: argparse.Namespace) -> None:
     os.environ.setdefault("NIRVANA_CACHE", str(out.absolute() / ".cache"))  # a user's data stays where they put it
     case = case_from(args, args.data, None if args.model else args.scale)
     runner.check_destination(out, [case], args.notebooks)
-    save_and_describe(validator_from(args, out / "validator"), out / "validator")
+    save_and_describe(validator_from(args, out / "validator"), out / "validator", args.replace)
     if args.model:
         say("The notebooks need a network for each split, so they train the paper's. Your model is the validator's.")
     options = {name: getattr(args, name) for name in ("profile", "seed", "rate", "miss_rate", "confidence")}

@@ -44,6 +44,12 @@ def image_shape(model: keras.Model) -> tuple[int, ...] | None:
 def _inputs(model: keras.Model, case: Case, data: Data) -> Inputs:
     """The scaling is fitted on all rows, since the model's own presumably was."""
     shape = _row_shape(model)
+    if data.schema and len(shape) == 2 and shape[1] == data.X.shape[1] and shape[0] != 1:
+        raise InputError(
+            f"The model takes windows of {shape[0] or 'any number of'} rows, and a file feeds it one row at a time. In "
+            "Python, give a Validator an array of (windows, steps, sensors). Or add the model's predictions to the "
+            "table, and name their column with --predictions."
+        )
     if None in shape or np.prod(shape) != np.prod(data.X.shape[1:]):
         columns = f": {', '.join(data.schema.columns[:30])}. Leave out the others with --drop" if data.schema else ""
         raise InputError(f"The model takes rows of shape {shape}, but the data gives {data.X.shape[1:]}{columns}.")
@@ -99,6 +105,11 @@ def fit_to_data(model: keras.Model, case: Case, data: Data, split: Split) -> tup
     """The preprocessing for the model, and a regression's default tolerance. Any likely mismatch is printed."""
     inputs, task = _inputs(model, case, data), "classification" if data.classes else "regression"
     X = inputs.scaled(data.X)
+    if len(data.classes) > 2 and model.outputs[0].shape[-1] == 1:
+        raise InputError(
+            f"The model gives one value a row, and the label was taken for {len(data.classes)} classes. If it is a "
+            "count or another number, give --task regression."
+        )
     for warning in (_mismatch(predict(model, X, task), data.y, data.classes), _better_scale(model, case, data, task)):
         if warning:
             say(warning)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from nirvana.cli.arguments import add_command, add_profile_and_seed, share
 from nirvana.data.cases import CHOICES, Case, own_case
-from nirvana.errors import InputError
+from nirvana.errors import InputError, described
 from nirvana.publish.terminal import say
 from nirvana.study.profiles import PROFILES
 from nirvana.validator import folder as validator_folder
@@ -62,6 +62,7 @@ def add_fit_options(command: argparse.ArgumentParser) -> None:
     data = add("data", nargs="+", action="extend", metavar="DATA", help=about_data)
     add("--label", metavar="COL", help="the column to predict (tables only)")
     add("--out", type=_path, required=True, metavar="DIR", help="the folder to write")
+    add("--replace", action="store_true", help="replace a validator there even if it has learnt from updates")
     add("--time", metavar="COL", help="split by this time (default: a column of timestamps, if any)")
     add("--group", metavar="COL", help="keep the rows of a machine, patient or drive together")
     about_split = "time: the rows are in time order; random: they are independent"
@@ -101,6 +102,10 @@ def add_commands(commands: Any) -> None:
     update = add_command(commands, "update", "let a validator learn from labels that have arrived", run_update)
     update.add_argument("validator", type=_path, metavar="DIR", help="the validator's folder, which is rewritten")
     update.add_argument("data", nargs="+", type=_path, metavar="DATA", help="labelled rows, at best check's own output")
+    answer = update.add_mutually_exclusive_group().add_argument
+    about_rows = "rows that only look like ones that were learnt are"
+    answer("--same-rows", dest="are_same", action="store_const", const=True, help=f"{about_rows} passed over")
+    answer("--new-rows", dest="are_same", action="store_const", const=False, help=f"{about_rows} new events")
 
 
 def case_from(
@@ -127,6 +132,8 @@ def validator_from(args: argparse.Namespace, folder: Path) -> "Validator":
             "--predictions names a column of a table, in place of a model. Leave out --model, or give a table."
         )
     validator_folder.check_destination(folder)
+    if not args.replace:
+        validator_folder.refuse_to_discard(folder, known={})
     from nirvana.cli.fitting import fit_validator
 
     model = None
@@ -139,14 +146,14 @@ def validator_from(args: argparse.Namespace, folder: Path) -> "Validator":
     return fit_validator(case, PROFILES[args.profile], model, args.predictions, calibration, args.classes, **settings)
 
 
-def save_and_describe(validator: "Validator", folder: Path) -> None:
-    validator.save(folder)
+def save_and_describe(validator: "Validator", folder: Path, replace: bool) -> None:
+    validator.save(folder, replace)
     print(validator.report())
     say(f"Saved the validator in {folder}. It holds rows of your data. Its report is {folder / validator_folder.PAGE}.")
 
 
 def run_fit(args: argparse.Namespace) -> None:
-    save_and_describe(validator_from(args, args.out), args.out)
+    save_and_describe(validator_from(args, args.out), args.out, args.replace)
 
 
 def _require(path: Path) -> None:
@@ -185,7 +192,10 @@ def run_update(args: argparse.Namespace) -> None:
 
     with validator_folder.updating(folder):
         validator = load(folder)
-        if update_from_files(validator, args.data):
-            validator.save(folder)
-            say(f"Saved the validator in {folder}. Its report is {folder / validator_folder.PAGE}.")
+        try:
+            if update_from_files(validator, args.data, args.are_same):
+                validator.save(folder)
+                say(f"Saved the validator in {folder}. Its report is {folder / validator_folder.PAGE}.")
+        except (InputError, OSError) as error:
+            raise InputError(f"{described(error)} Nothing was saved, so {folder} is as it was.") from error
     print(validator.promise_)

@@ -17,6 +17,8 @@ class Data:
     classes: list[str]  # empty for regression
     rows: pd.DataFrame  # what a person recognises each row by
     groups: np.ndarray | None = None  # rows of one group must stay on one side of a split
+    group_names: np.ndarray | None = None  # each row's group as the files name it, if they do
+    group_column: str | None = None  # the column of a table that holds those names
     ordered: bool = False  # the rows are in time order
     indicators: np.ndarray | None = None  # which columns of X stand for categories
     schema: Schema | None = None  # how to read new rows of a user's table
@@ -42,6 +44,7 @@ class Data:
             y=self.y[rows],
             rows=self.rows.iloc[rows],
             groups=None if self.groups is None else self.groups[rows],
+            group_names=None if self.group_names is None else self.group_names[rows],
             file_rows=self.file_rows[rows],
             times=None if self.times is None else self.times[rows],
             predictions=None if self.predictions is None else self.predictions[rows],

@@ -13,7 +13,9 @@ import pandas as pd
 from nirvana.data import repeats
 from nirvana.data.grouping import group_column
 from nirvana.data.likeness import MOST_ROWS, varied_columns
-from nirvana.data.order import neighbours_are_alike, replayed_rows, states_persist
+from nirvana.data.order import is_sorted, neighbours_are_alike, replayed_rows, states_persist
+
+LIKE_A_LOG = "Neighbouring rows are alike, as in a log."
 
 
 @dataclass(frozen=True)
@@ -54,12 +56,23 @@ def find_dependence(
         reason = f"The rows form {groups.max() + 1:,} groups by their value in column {name}."
         return Dependence(reason, groups=groups, column=column)
     if ordered or states_persist(copies, y):
-        return Dependence("Neighbouring rows are alike, as in a log.", ordered=True, replayed=replayed_rows(X, y))
+        return Dependence(LIKE_A_LOG, ordered=True, replayed=replayed_rows(X, y))
 
     clusters = repeats.near_copy_clusters(X[np.ix_(distinct, measured[: 2 * repeats.NEAR_COPY_COLUMNS])])
     if clusters is not None:
         return Dependence(f"The rows form {clusters.max() + 1:,} groups of near copies.", groups=clusters[copies])
     return find_repeats(X) if len(distinct) < len(X) else Dependence()
+
+
+def sort_keys(columns: Sequence[np.ndarray], y: np.ndarray) -> list[np.ndarray]:
+    """Those of these columns that the rows are sorted by, as a whole or within each class.
+
+    Sorting by a model's predictions makes neighbouring rows alike. With the key among its columns, `find_dependence`
+    sees that this is no log.
+    """
+    strata = np.zeros(len(y), int) if y.dtype.kind == "f" else y
+    varied = [pd.Series(column, dtype=float) for column in columns if len(pd.unique(column)) > 1]
+    return [column.to_numpy() for column in varied if is_sorted(column, strata)]
 
 
 def find_repeats(X: np.ndarray) -> Dependence:
@@ -73,12 +86,19 @@ def find_repeats(X: np.ndarray) -> Dependence:
     return Dependence(reason, groups=copies)
 
 
-def overlap(train_X: np.ndarray, X: np.ndarray) -> np.ndarray:
-    """Which rows of `X` are also training rows. All are False if no more are than chance gives for such columns."""
+def overlap(
+    train_X: np.ndarray, X: np.ndarray, train_times: np.ndarray | None = None, times: np.ndarray | None = None
+) -> np.ndarray:
+    """Which rows of `X` are also training rows: those with the same readings at the same time.
+
+    Without times, all are False if no more readings are the same than chance gives for such columns.
+    """
     if not (len(train_X) and len(X)):
         return np.zeros(len(X), bool)
     train_X, X = _as_table(train_X), _as_table(X)
     train_hashes, hashes = repeats.row_hashes(train_X), repeats.row_hashes(X)
+    if train_times is not None and times is not None:
+        return np.isin(repeats.at_times(hashes, times), repeats.at_times(train_hashes, train_times))
     shared = np.isin(hashes, train_hashes)
     if shared.mean() <= repeats.NEGLIGIBLE_SHARE:
         return np.zeros(len(X), bool)

@@ -22,13 +22,13 @@ def neighbours_are_alike(X: np.ndarray, y: np.ndarray) -> bool:
     measurements, discrete = table.loc[:, value_counts > FEW_VALUES], table.loc[:, value_counts <= FEW_VALUES]
     strata, unsorted = _split_by_sorted_columns(discrete, strata)
 
-    is_sorted = np.array([_is_sorted(column, strata) for _, column in measurements.items()], bool)
+    in_order = np.array([is_sorted(column, strata) for _, column in measurements.items()], bool)
     # A column that rises in equal steps is a clock or a counter, and nobody sorted by it.
-    has_sort_key = bool((measurements.loc[:, is_sorted].diff().round(6).nunique() > 3).any())
-    if has_sort_key and is_sorted.all() and len(is_sorted) > 2:
+    has_sort_key = bool((measurements.loc[:, in_order].diff().round(6).nunique() > 3).any())
+    if has_sort_key and in_order.all() and len(in_order) > 2:
         return True  # no sorting puts several different measurements in order at once
-    has_sort_key |= has_target and _is_sorted(pd.Series(y), np.zeros(len(y), int))
-    sensors = measurements.loc[:, ~is_sorted]
+    has_sort_key |= has_target and is_sorted(pd.Series(y), np.zeros(len(y), int))
+    sensors = measurements.loc[:, ~in_order]
     if not (measurements.empty and _is_enumeration(discrete)):
         sensors = sensors.join(discrete[[name for name in unsorted if _is_coarse_sensor(discrete[name])]])
     if sensors.empty:
@@ -44,7 +44,8 @@ def neighbours_are_alike(X: np.ndarray, y: np.ndarray) -> bool:
     )
 
 
-def _is_sorted(values: pd.Series, strata: np.ndarray) -> bool:
+def is_sorted(values: pd.Series, strata: np.ndarray) -> bool:
+    """Whether the values only rise, or only fall, within each stratum."""
     steps = values.groupby(strata).diff().dropna()
     return bool((steps >= 0).all() or (steps <= 0).all())
 

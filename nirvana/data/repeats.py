@@ -14,9 +14,13 @@ NEAR_COPY_COLUMNS = 10
 NEAR_COPY_JUMP = 3  # a row's near copies are this many times closer to it than the next row is
 
 
+def combined(hashes: np.ndarray) -> np.ndarray:
+    """(rows, columns) of hashes -> (rows,), in which the order of the columns counts."""
+    return hashes @ (np.random.default_rng(0).integers(2**63, size=hashes.shape[1], dtype=np.uint64) * 2 + 1)
+
+
 def row_hashes(X: np.ndarray) -> np.ndarray:
     """(rows, columns) -> (rows,) of uint64, equal for rows that are equal as float32."""
-    weights = np.random.default_rng(0).integers(2**63, size=X.shape[1], dtype=np.uint64) * 2 + 1
     hashes = np.empty(len(X), np.uint64)
     step = max(1, CELLS_AT_ONCE // max(1, X.shape[1]))
     for start in range(0, len(X), step):
@@ -24,8 +28,13 @@ def row_hashes(X: np.ndarray) -> np.ndarray:
             block = X[start : start + step].astype(np.float32) + 0  # adding 0 turns -0.0 into 0.0
         block[np.isnan(block)] = np.nan  # NaN has many bit patterns
         cells = pd.util.hash_array(block.view(np.uint32).ravel()).reshape(block.shape)
-        hashes[start : start + step] = cells @ weights
+        hashes[start : start + step] = combined(cells)
     return hashes
+
+
+def at_times(hashes: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    """Hashes that are equal for rows whose `hashes` are equal and whose times are, to the millisecond."""
+    return hashes + np.uint64(3) * pd.util.hash_array(np.round(seconds.astype(float), 3))
 
 
 def _copy_counts(hashes: np.ndarray) -> np.ndarray:

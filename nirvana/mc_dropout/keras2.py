@@ -68,7 +68,7 @@ def is_built_in(entry: dict[str, Any]) -> bool:
 
 def may_differ(entry: dict[str, Any]) -> bool:
     """Whether one entry of a saved config has a mask or an activation that Keras 3 may treat otherwise."""
-    settings = entry.get("config") if isinstance(entry.get("config"), dict) else {}
+    settings = entry["config"] if isinstance(entry.get("config"), dict) else {}
     activations = [settings.get("activation"), settings.get("recurrent_activation")]
     return entry["class_name"] == "Masking" or bool(settings.get("mask_zero")) or "hard_sigmoid" in activations
 

@@ -139,6 +139,11 @@ def open_model(path: str | Path) -> keras.Model:
     return model
 
 
+def have_equal_weights(model: keras.Model, other: keras.Model) -> bool:
+    weights, others = model.get_weights(), other.get_weights()
+    return len(weights) == len(others) and all(map(np.array_equal, weights, others))
+
+
 def save_model(model: keras.Model, path: Path) -> None:
     """Write a .keras file, and find out now, not on the day that it is needed, whether it opens again."""
     try:
@@ -147,7 +152,6 @@ def save_model(model: keras.Model, path: Path) -> None:
     except (InputError, NotImplementedError, TypeError) as error:
         path.unlink(missing_ok=True)
         raise InputError(f"The model cannot be saved so that it opens again. {error}") from error
-    saved, found = model.get_weights(), reopened.get_weights()
-    if len(saved) != len(found) or not all(map(np.array_equal, saved, found)):
+    if not have_equal_weights(model, reopened):
         path.unlink()
         raise InputError("The model cannot be saved so that it opens again: its weights come back different.")

@@ -78,8 +78,8 @@ def recall_by_class(record: Record, labels: Labels) -> pd.DataFrame:
 def shortcomings(record: Record, labels: Labels) -> list[str]:
     """Plain sentences on whether the model is of no use, as a whole or for a class. Empty if it is of use."""
     if not labels.classes:
-        readable = np.abs(record.prediction) < 1e30
-        error = np.sqrt(np.mean(np.square(record.prediction - record.truth)[readable]))
+        usual = record if record.unusual.all() else record[~record.unusual]
+        error = np.sqrt(np.mean(np.square(usual.prediction - usual.truth)))
         if error > (1 - BARELY_BETTER / 2) * record.truth.std() > 0:
             return [
                 f"The model is of no use on these rows. Its root mean square error is {error:.3g}, and always "

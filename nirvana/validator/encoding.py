@@ -4,10 +4,13 @@ Only the dataclasses listed here are ever built from a file, so opening one runs
 names and fields are part of the stored format.
 """
 
+from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 
 from nirvana.data.scaling import Scaling
 from nirvana.validator.calibration import Calibration, Log
@@ -19,6 +22,7 @@ from nirvana.validator.history import Averages, Sensors
 from nirvana.validator.labels import Labels
 from nirvana.validator.layout import Layout
 from nirvana.validator.learners import Boosting, Neighbours, SmallNetwork
+from nirvana.validator.ledger import Identities, Ledger
 from nirvana.validator.policy import Policy
 from nirvana.validator.probe import Probe
 from nirvana.validator.promise import Promise
@@ -30,11 +34,32 @@ from nirvana.validator.training_rows import TrainingRows
 
 _STORED_TYPES = (
     *(TrainingRows, Layout, Labels, FeatureSpace, Scaling, Sensors),
-    *(Calibration, Log, Averages, Reference, RecentExamples, Examples, Probe),
+    *(Calibration, Log, Averages, Reference, RecentExamples, Examples, Probe, Ledger, Identities),
     *(Scorer, Tolerance, ReferenceModels, Forest, Boosting, SmallNetwork, Neighbours),
     *(Policy, Record, Grounds, Target, Rule, Promise),
 )
 STORED_TYPES: dict[str, Any] = {kind.__name__: kind for kind in _STORED_TYPES}
+
+
+def _encode_table(table: pd.DataFrame, arrays: dict[str, np.ndarray], path: str) -> dict[str, Any]:
+    """Arrow's format keeps pandas' types, and is data alone. It cannot read back all categories, so they go apart."""
+    table, categories = table.copy(deep=False), []
+    for index, dtype in enumerate(table.dtypes):
+        if isinstance(dtype, pd.CategoricalDtype):
+            values = _encode_table(pd.DataFrame({"value": dtype.categories}), arrays, f"{path}.{index}")
+            categories.append([index, values, dtype.ordered])
+            table.isetitem(index, table.iloc[:, index].cat.codes)
+    arrays[path] = np.frombuffer(pa.ipc.serialize_pandas(table), np.uint8)
+    return {"table": path, "categories": categories}
+
+
+def _decode_table(stored: dict[str, Any], arrays: dict[str, np.ndarray]) -> pd.DataFrame:
+    table = pa.ipc.deserialize_pandas(pa.py_buffer(arrays[stored["table"]]))
+    for index, values, ordered in stored["categories"]:
+        table.isetitem(
+            index, pd.Categorical.from_codes(table.iloc[:, index], _decode_table(values, arrays).value, ordered)
+        )
+    return table
 
 
 def encode(value: Any, arrays: dict[str, np.ndarray], path: str) -> Any:
@@ -45,6 +70,8 @@ def encode(value: Any, arrays: dict[str, np.ndarray], path: str) -> Any:
     if isinstance(value, np.ndarray):
         arrays[path] = value
         return {"array": path}
+    if isinstance(value, pd.DataFrame):
+        return _encode_table(value, arrays, path)
     if isinstance(value, dict):  # whose keys need not be text
         return {"pairs": encode([list(pair) for pair in value.items()], arrays, path)}
     if isinstance(value, list):
@@ -56,15 +83,21 @@ def encode(value: Any, arrays: dict[str, np.ndarray], path: str) -> Any:
     return value
 
 
-def decode(stored: Any, arrays: dict[str, np.ndarray]) -> Any:
+Upgrade = Callable[[str, dict[str, Any]], dict[str, Any]]  # a class's name and its stored fields -> today's fields
+
+
+def decode(stored: Any, arrays: dict[str, np.ndarray], upgrade: Upgrade | None = None) -> Any:
     if isinstance(stored, list):
-        return [decode(item, arrays) for item in stored]
+        return [decode(item, arrays, upgrade) for item in stored]
     if not isinstance(stored, dict):
         return stored
     if "array" in stored:
         return arrays[stored["array"]]
+    if "table" in stored:
+        return _decode_table(stored, arrays)
     if "pairs" in stored:
-        return dict(decode(stored["pairs"], arrays))
+        return dict(decode(stored["pairs"], arrays, upgrade))
     if "number" in stored:
         return float(stored["number"])
-    return STORED_TYPES[stored["type"]](**{name: decode(part, arrays) for name, part in stored["fields"].items()})
+    parts = {name: decode(part, arrays, upgrade) for name, part in stored["fields"].items()}
+    return STORED_TYPES[stored["type"]](**(upgrade(stored["type"], parts) if upgrade else parts))

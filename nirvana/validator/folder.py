@@ -4,17 +4,18 @@ import hashlib
 import json
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from filelock import FileLock
 
 from nirvana.errors import InputError
 from nirvana.storage import BOOKKEEPING, Destination, checksum, checksums, finish_writing
 
-FORMAT = 2
+R = TypeVar("R")
+FORMAT = 3
 HEADER = "validator.json"  # the format, the settings, the preprocessing, and the checksums of the other files
 STATE = "state.json"
 ARRAYS = "arrays.npz"
@@ -60,13 +61,58 @@ def check_destination(path: str | Path) -> Destination:
     return destination
 
 
-@contextmanager
-def writing(path: str | Path, header: dict[str, Any]) -> Iterator[Path]:
-    """Yield an empty folder for the files. They replace an earlier validator's all together, or not at all."""
-    with check_destination(path).writing() as draft:
-        yield draft
-        header = json.loads(json.dumps({"format": FORMAT, **header, "files": checksums(draft)}))
-        (draft / HEADER).write_text(json.dumps(header | {"checksum": _digest(header)}, indent=1), "utf-8")
+def version(folder: Path) -> str | None:
+    """What tells one saved state of a validator from any other. None if the folder holds none."""
+    return checksum(folder / HEADER)
+
+
+def _count_updates(folder: Path) -> int:
+    try:
+        state = json.loads((folder / STATE).read_text("utf-8"))
+        return int(state["calibration_"]["fields"]["policy"]["fields"]["updates"])
+    except (OSError, ValueError, LookupError, TypeError):  # no validator, or one of format 1
+        return 0
+
+
+def refuse_to_discard(folder: Path, known: Mapping[Path, str]) -> None:
+    """Raise an InputError if saving here would lose another's work. `known` are the versions that the saver is from."""
+    current = version(folder)
+    if current is None or current in known.values():
+        return
+    if folder.resolve() in known:
+        raise InputError(
+            f"The validator in {folder} has been saved by another program since this one loaded it. Load it again and "
+            "repeat the update, or discard the other's work with save(path, replace=True)."
+        )
+    if updates := _count_updates(folder):
+        raise InputError(
+            f"The validator in {folder} has learnt from {updates:,} update(s), which a new one would discard. Name "
+            "another folder, or give --replace (in Python, replace=True)."
+        )
+
+
+def write_header(draft: Path, header: dict[str, Any]) -> None:
+    """Call it when all other files are in the draft, since it holds their checksums."""
+    header = json.loads(json.dumps({"format": FORMAT, **header, "files": checksums(draft)}))
+    (draft / HEADER).write_text(json.dumps(header | {"checksum": _digest(header)}, indent=1), "utf-8")
+
+
+def reading(folder: Path, read: Callable[[], R]) -> tuple[R, str]:
+    """What `read` makes of one whole version, and that version. If the folder is saved meanwhile, it is read again.
+
+    This needs no lock, so it works on a folder that may not be written to.
+    """
+    while True:
+        before = version(folder)
+        try:
+            result, failure = read(), None
+        except InputError as error:
+            failure = error
+        finish_writing(folder)  # The header is the last file to be replaced, so wait for that.
+        if version(folder) == before:
+            if failure:
+                raise failure
+            return result, str(before)
 
 
 def updating(folder: Path) -> FileLock:

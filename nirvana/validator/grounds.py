@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from nirvana.data.dependence import Dependence, find_dependence, overlap
+from nirvana.data.dependence import LIKE_A_LOG, Dependence, find_dependence, overlap, sort_keys
+from nirvana.validator.answers import Output
+from nirvana.validator.training_rows import Observed, TrainingRows
 
 FEWEST_UNSEEN_ROWS = 20
 OVERLAP_IN_A_LOG = 0.2  # a log may come back to an earlier reading, but not for more than this share of its rows
@@ -31,36 +33,62 @@ def _cuts_across(found: np.ndarray, given: np.ndarray) -> bool:
     return bool((pd.Series(given).groupby(found).nunique() > 1).any())
 
 
-def _doubt_about_independence(found: Dependence, training: str, groups: np.ndarray | None, rows: np.ndarray) -> str:
-    """Why rows that are not taken as a log still do not count as independent rows or groups, or ""."""
-    if groups is not None:
-        copies_cross_groups = found.groups is not None and found.column is None and _cuts_across(found.groups, groups)
-        return f"{found.reason} Such rows are in different groups." if copies_cross_groups else ""
+def _doubt_about_groups(found: Dependence, groups: np.ndarray, training_groups: np.ndarray) -> str:
+    """Why the groups that the user names do not stand for new groups, or ""."""
+    is_shared = np.isin(np.unique(groups), training_groups)
+    if is_shared.any():
+        return (
+            f"{is_shared.sum():,} of the {len(is_shared):,} calibration groups are also training groups, so they say "
+            "little about a new group. Calibrate on groups that the model never saw."
+        )
+    copies_cross_groups = found.groups is not None and found.column is None and _cuts_across(found.groups, groups)
+    return f"{found.reason} Such rows are in different groups." if copies_cross_groups else ""
+
+
+def _doubt_about_rows(found: Dependence, training: TrainingRows, rows: np.ndarray, are_sorted: bool) -> str:
+    """Why rows that are not taken as a log still do not count as independent, or ""."""
+    if len(training.groups):
+        return "The training rows are in groups, and the calibration rows do not name theirs."
     if found.groups is not None and found.groups.max() + 1 == len(np.unique(rows, axis=0)):
         return ""  # exact copies, each set of which counts once
     if found.reason:
         return found.reason
-    return f"Among the training rows: {training}" if training else ""
+    # Training rows from a table that was sorted by its predictions look like a log too.
+    is_explained = are_sorted and training.dependence == LIKE_A_LOG
+    return f"Among the training rows: {training.dependence}" if training.dependence and not is_explained else ""
+
+
+def _sortable(output: Output) -> list[np.ndarray]:
+    """What a user may have sorted rows by: the prediction, its probability, or that of the first class."""
+    if output.support is None:
+        return [output.prediction]
+    of_first_class = np.where(output.prediction == 0, output.support, 1 - output.support)
+    return [of_first_class, output.support, output.prediction]
 
 
 def examine(
-    rows: np.ndarray,
+    observed: Observed,
     truth: np.ndarray,
-    training_rows: np.ndarray,
-    training_sign: str,
+    training: TrainingRows,
+    *,
     ordered: bool | None,
+    times: np.ndarray | None,
     groups: np.ndarray | None,
     unseen: bool,
 ) -> Examined:
     """Look for order, groups, repeats and training rows among the calibration rows.
 
-    `ordered` and `groups` are what the user says about the rows, and `training_sign` is any sign of dependence
-    among the training rows. `unseen` is false if the model may have been trained on the calibration rows.
+    `ordered`, `times` and `groups` are what the user says about the rows, the last as `group_hashes`. `unseen` is
+    false if the model may have been trained on them.
     """
+    rows = observed.values[:, training.raw_columns]
+    keys = sort_keys(_sortable(observed.output), truth)[:1]
     found = find_dependence(rows, truth)
+    if found.ordered and keys:
+        found = find_dependence(np.column_stack([rows, *keys]), truth)
     is_log = ordered if ordered is not None else found.ordered and groups is None
-    seen = overlap(training_rows, rows)
-    if is_log and seen.mean() < OVERLAP_IN_A_LOG:
+    seen = overlap(training.raw, rows, training.times, times)
+    if is_log and (times is None or training.times is None) and seen.mean() < OVERLAP_IN_A_LOG:
         seen[:] = False
     usable = ~seen if np.count_nonzero(~seen) >= FEWEST_UNSEEN_ROWS else np.full(len(rows), True)
 
@@ -75,11 +103,14 @@ def examine(
     elif is_log:
         kind, reason = "estimate", ""
     else:
-        reason = _doubt_about_independence(found, training_sign, groups, rows)
+        if groups is None:
+            reason = _doubt_about_rows(found, training, rows, are_sorted=bool(keys))
+        else:
+            reason = _doubt_about_groups(found, groups, training.groups)
         kind = "estimate" if reason else "guarantee"
 
     row_numbers = np.arange(len(rows))
-    groups = found.groups if groups is None else groups
+    groups = found.groups if groups is None else pd.factorize(groups)[0]
     grounds = Grounds(kind, reason, is_log, has_groups=groups is not None and not is_log)
     if groups is not None:
         return Examined(grounds, usable, groups, groups)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from nirvana.data.scaling import Scaling
 from nirvana.data.tables.columns import find_column
-from nirvana.data.tables.labels import typed_classes
+from nirvana.data.tables.labels import first_unit, typed_classes
 from nirvana.data.tables.numbers import to_numbers
 from nirvana.data.tables.schema import Schema
 from nirvana.errors import InputError
@@ -23,11 +23,14 @@ class Preprocessed(NamedTuple):
     X: np.ndarray
     problems: np.ndarray  # what is wrong with each row, or ""
     predictions: np.ndarray | None = None  # another system's, if they came in a column
+    times: np.ndarray | None = None  # by which `fit` and `calibrate` tell rows with equal readings apart
 
     @classmethod
-    def sound(cls, X: np.ndarray, predictions: np.ndarray | None = None) -> "Preprocessed":
+    def sound(
+        cls, X: np.ndarray, predictions: np.ndarray | None = None, times: np.ndarray | None = None
+    ) -> "Preprocessed":
         """Rows without any problem."""
-        return cls(X, np.full(len(X), "", object), predictions)
+        return cls(X, np.full(len(X), "", object), predictions, times)
 
     @classmethod
     def joined(cls, batches: list["Preprocessed"]) -> "Preprocessed":
@@ -39,8 +42,8 @@ class Preprocessed(NamedTuple):
         )
 
     def take(self, rows: np.ndarray) -> "Preprocessed":
-        predictions = None if self.predictions is None else self.predictions[rows]
-        return Preprocessed(np.asarray(self.X[rows]), self.problems[rows], predictions)
+        predictions, times = (None if column is None else column[rows] for column in (self.predictions, self.times))
+        return Preprocessed(np.asarray(self.X[rows]), self.problems[rows], predictions, times)
 
 
 def image_inputs(files: list[Path], shape: tuple[int, ...] | None) -> np.ndarray:
@@ -72,6 +75,10 @@ class Inputs:
         return list(self.schema.input_names) if self.schema and len(self.shape) == 1 else []
 
     @property
+    def time_columns(self) -> tuple[str, ...]:
+        return self.schema.time_columns if self.schema else ()
+
+    @property
     def labels(self) -> Labels:
         """The classes as Python speaks of them: the label "1" in a file is the number 1."""
         return Labels(typed_classes(self.classes).tolist() if self.classes else [])
@@ -99,15 +106,12 @@ class Inputs:
         return self.typed_predictions(cells.astype("str").fillna(""))
 
     def typed_predictions(self, text: pd.Series) -> np.ndarray:
-        """A regression's values, the probabilities of the second of two classes, or else class names."""
+        """Cells that hold a regression's value or a fraction become numbers. The others may be class names."""
         if len(self.classes) > 2:
             return text.to_numpy(object)
-        numbers = to_numbers(text, f'The column "{self.predictions}"')
-        readable = numbers[np.isfinite(numbers)]
-        are_probabilities = len(readable) > np.isinf(numbers).sum() and ((readable >= 0) & (readable <= 1)).all()
-        if self.classes and not are_probabilities:
-            return text.to_numpy(object)
-        return np.where(np.isinf(numbers), np.nan, numbers)
+        numbers = to_numbers(text, f'The column "{self.predictions}"', "" if self.classes else first_unit(text))
+        numbers[np.isinf(numbers)] = np.nan
+        return np.where(numbers % 1 > 0, numbers, text.to_numpy(object)) if self.classes else numbers
 
     def read_row(self, row: Any) -> Preprocessed:
         if self.schema is None or not isinstance(row, Mapping | pd.Series):

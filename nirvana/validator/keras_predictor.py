@@ -14,8 +14,9 @@ from nirvana.mc_dropout.measures import measure
 from nirvana.mc_dropout.outputs import loss_kind
 from nirvana.mc_dropout.reading import prepare
 from nirvana.mc_dropout.sampling import last_hidden, predict, sample, uncertainty
+from nirvana.validator.answers import Output, from_probabilities, output_of
 from nirvana.validator.labels import Labels
-from nirvana.validator.predictors import Output, Predictor, from_probabilities
+from nirvana.validator.predictors import Predictor
 
 RATE_IF_ALL_ARE_ZERO = 0.1
 FEW_ROWS = 16
@@ -37,6 +38,13 @@ class KerasPredictor(Predictor):
 
     def arrays(self, X: Any) -> dict[str, np.ndarray]:
         return dict(zip(named_parts(self.model, X), as_arrays(self.model, X), strict=True))
+
+    def objection(self, X: Any) -> Exception | None:
+        try:
+            as_arrays(self.model, X)
+        except InputError as error:
+            return error
+        return None
 
     def hidden(self, X: Any, labels: Labels) -> np.ndarray:
         return last_hidden(self.model, X, _task(labels))
@@ -69,8 +77,7 @@ class KerasPredictor(Predictor):
         has_dropout, rate = self._active_rate(prepare(self.model, X, task)[0])
         plain = predict(self.model, X, task)
         if not has_dropout:
-            values = plain[:, 0].astype(float)
-            return from_probabilities(plain, labels) if labels.classes else Output(values, values, None, {})
+            return from_probabilities(plain, labels) if labels.classes else output_of(plain[:, 0].astype(float), labels)
 
         if rows <= FEW_ROWS:  # for which building a DataFrame would take longer than the sampling
             measures = measure(sample(self.model, X, self.passes, rate, self.seed, task))
@@ -80,9 +87,8 @@ class KerasPredictor(Predictor):
         measures = {name: column.astype(float) for name, column in measures.items()}
         under_dropout = measures.pop("prediction")
         if not labels.classes:
-            values = plain[:, 0].astype(float)
-            return Output(values, values, under_dropout, measures)
+            return output_of(plain[:, 0].astype(float), labels, under_dropout, **measures)
         # Where dropout prefers another class, the model's ordinary answer is taken to be its second choice.
         prediction = plain.argmax(axis=1)
         support = measures["confidence"] - measures["margin"] * (prediction != under_dropout)
-        return Output(prediction, labels.decode(prediction), support, measures)
+        return output_of(prediction, labels, support, **measures)

@@ -92,6 +92,13 @@ class Labels:
     def is_given(self, encoded: np.ndarray) -> np.ndarray:
         return encoded != MISSING if self.classes else np.isfinite(encoded)
 
+    def as_floats(self, encoded: np.ndarray) -> np.ndarray:
+        """With NaN for a missing label."""
+        return np.where(self.is_given(encoded), encoded, np.nan)
+
+    def is_class(self, encoded: np.ndarray) -> np.ndarray:
+        return (encoded != MISSING) & (encoded != self.unknown)
+
     def truth(self, y: np.ndarray, *, allow_missing: bool = False, allow_unknown: bool = True) -> np.ndarray:
         """`encode`, with checks. A class that the model does not know may be a new kind of fault, and is an error."""
         truth = self.encode(y)
@@ -100,7 +107,8 @@ class Labels:
             raise InputError(f"Row {np.argmin(given)} of y is not {wanted}. Leave out the rows that have no label.")
         if self.classes and (unknown := truth == self.unknown).any():
             label = str(y[unknown][0])
-            if not allow_unknown or unknown.mean() > 0.5:
+            are_spelt_otherwise = not self.is_class(truth).any() and len(pd.unique(y[unknown])) > 1
+            if not allow_unknown or are_spelt_otherwise:
                 if self.classes == list(range(len(self.classes))):
                     known = f"the model's {len(self.classes)} classes, numbered from 0"
                     raise InputError(f'Every label must be one of {known}, and "{label}" is not.')

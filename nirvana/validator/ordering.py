@@ -6,15 +6,17 @@ import numpy as np
 import pandas as pd
 
 from nirvana.data.tables.times import time_order
-from nirvana.validator.inputs import Inputs
+from nirvana.validator.inputs import Inputs, Preprocessed
 
 
 def _seconds(times: pd.DatetimeIndex) -> np.ndarray:
-    return (times - times.min()).total_seconds().to_numpy()
+    return (times - pd.Timestamp(0, tz=times.tz)).total_seconds().to_numpy()
 
 
 def _times(X: Any, inputs: Inputs | None) -> np.ndarray | None:
     """From the columns that `nirvana fit` took for the time, a DatetimeIndex, or a column of times that is in order."""
+    if isinstance(X, Preprocessed):
+        return X.times
     if not isinstance(X, pd.DataFrame) or len(X) < 2:
         return None
     if inputs and inputs.schema and (seconds := inputs.schema.times(X)) is not None:
@@ -28,7 +30,7 @@ def _times(X: Any, inputs: Inputs | None) -> np.ndarray | None:
 
 
 class TimeOrder(NamedTuple):
-    tells_time: bool = False
+    times: np.ndarray | None = None  # oldest first; None if the rows do not tell the time
     rows: np.ndarray | None = None  # oldest first; None if they are so already
 
     @classmethod
@@ -36,10 +38,12 @@ class TimeOrder(NamedTuple):
         if (times := _times(X, inputs)) is None:
             return cls()
         rows = time_order(times)
-        return cls(True, None if (np.diff(rows) > 0).all() else rows)
+        return cls(times[rows], None if (np.diff(rows) > 0).all() else rows)
 
     def apply(self, values: Any) -> Any:
         """Anything with an entry for each row, oldest first. What has another length is left for others to refuse."""
+        if self.rows is not None and isinstance(values, Preprocessed):
+            return values.take(self.rows)
         if self.rows is None or values is None or len(values) != len(self.rows):
             return values
         return values.iloc[self.rows] if isinstance(values, pd.DataFrame | pd.Series) else np.asarray(values)[self.rows]

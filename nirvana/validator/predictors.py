@@ -1,95 +1,23 @@
 """A model as the validator knows it: something that predicts. Keras models are in `keras_predictor`."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from nirvana.errors import InputError
-from nirvana.mc_dropout.measures import measure
+from nirvana.validator.answers import Output, interpret
 from nirvana.validator.labels import Labels, classes_in, look_like_classes
 
 
-class Output(NamedTuple):
-    """What a model says about some rows."""
-
-    prediction: np.ndarray  # class indices, or a regression's values
-    shown: np.ndarray  # the same as the user writes labels
-    support: np.ndarray | None  # the model's probability of its prediction; for a regression, the mean over dropout
-    measures: dict[str, np.ndarray]  # those of `nirvana.quantify` that the model can give
+def _is_a(model: Any, library: str, name: str) -> bool:
+    """As `isinstance`, without importing the library."""
+    return any(kind.__name__ == name and library in kind.__module__ for kind in type(model).__mro__)
 
 
 def is_keras(model: Any) -> bool:
-    """Whether this is a Keras model, found out without importing Keras."""
-    return any(kind.__name__ == "Model" and "keras" in kind.__module__ for kind in type(model).__mro__)
-
-
-def from_probabilities(probabilities: np.ndarray, labels: Labels, prediction: np.ndarray | None = None) -> Output:
-    """The output of a model without dropout. By default it predicts the most probable class."""
-    prediction = probabilities.argmax(axis=1) if prediction is None else prediction
-    measures = measure(probabilities[None])
-    support = probabilities[np.arange(len(prediction)), prediction]
-    kept = {name: measures[name] for name in ("confidence", "entropy", "margin")}
-    return Output(prediction, labels.decode(prediction), support, kept)
-
-
-def _as_probabilities(answer: Any, labels: Labels) -> np.ndarray:
-    if isinstance(answer, pd.DataFrame) and set(answer.columns) == set(labels.classes):
-        answer = answer[labels.classes]
-    probabilities = np.asarray(answer, float)
-    if probabilities.shape[1] != len(labels.classes):
-        raise InputError(
-            f"The predictions have {probabilities.shape[1]} columns, and there are {len(labels.classes)} classes: "
-            f"{', '.join(labels.names[:-1])}. Give one probability for each class, in that order."
-        )
-    if not ((probabilities >= 0).all() and np.allclose(probabilities.sum(axis=1), 1, atol=0.02)):
-        raise InputError(
-            "The predictions have several columns that are not probabilities which sum to 1. Apply a softmax to "
-            "logits. Several labels or several values a row cannot be judged."
-        )
-    return probabilities
-
-
-def _from_one_probability(second: np.ndarray, labels: Labels) -> Output:
-    """From the probability of the second of two classes, which may have gaps."""
-    gaps = np.isnan(second)
-    second = np.where(gaps, 0.5, second)
-    output = from_probabilities(np.column_stack([1 - second, second]), labels)
-    if not gaps.any():
-        return output
-    shown = output.shown.astype(object)
-    shown[gaps] = None
-    return output._replace(prediction=np.where(gaps, labels.unknown, output.prediction), shown=shown)
-
-
-def interpret(answer: Any, labels: Labels, rows: int, probabilistic: bool | None) -> Output:
-    """Read labels, values, a probability for each class, or the probability of the second of two classes.
-
-    `probabilistic` is what the calibration rows had, since a few probabilities of 0 and 1 look like labels.
-    """
-    values = np.asarray(answer)
-    if values.ndim not in (1, 2) or len(values) != rows:
-        raise InputError(f"X has {rows} rows, but the predictions have shape {values.shape}. Give one for each row.")
-    if values.ndim == 2 and values.shape[1] > 1:
-        if not labels.classes:
-            raise InputError(f"The model predicts {values.shape[1]} values a row, and a validator can judge only one.")
-        return from_probabilities(_as_probabilities(answer, labels), labels)
-
-    values = values.reshape(rows)
-    if not labels.classes:
-        prediction = labels.encode(values)
-        return Output(prediction, prediction, None, {})
-    if len(labels.classes) == 2 and values.dtype.kind == "f" and not ((values < 0) | (values > 1)).any():
-        is_fraction = (values > 0) & (values < 1) & ~pd.Index(values).isin(labels.classes)
-        if probabilistic or is_fraction.any():
-            return _from_one_probability(values.astype(float), labels)
-    prediction = labels.encode(values)
-    known = labels.is_given(prediction) & (prediction != labels.unknown)
-    shown = labels.decode(np.where(known, prediction, 0))
-    if not known.all():
-        shown = np.where(known, shown.astype(object), values.astype(object))
-    return Output(np.where(known, prediction, labels.unknown), shown, None, {})
+    return _is_a(model, "keras", "Model")
 
 
 class Predictor:
@@ -100,6 +28,11 @@ class Predictor:
             raise InputError(
                 f"A {type(model).__name__} is not a model. Give a Keras model, an object with predict_proba or "
                 "predict, a function of X, or None if you have only the predictions."
+            )
+        if _is_a(model, "torch", "Module"):
+            raise InputError(
+                "A PyTorch module takes tensors and may give logits. Call model.eval(), and give a function such as "
+                "lambda X: model(torch.tensor(np.asarray(X)).float()).softmax(1).detach().numpy()."
             )
         self.model = model
 
@@ -152,21 +85,23 @@ class Predictor:
                 return getattr(self.model, name)(X)
         return self.model(X)
 
+    def objection(self, X: Any) -> Exception | None:
+        """The error that the model raises on X, if any. An answer of NaN counts as one."""
+        try:
+            has_gaps = pd.isna(np.asarray(self._call(X))).any()
+        except Exception as error:  # A model may raise anything.
+            return error
+        return ValueError("It answers NaN.") if has_gaps else None
+
     def output(self, X: Any, rows: int, labels: Labels, predictions: Any, probabilistic: bool | None) -> Output:
         if self.model is None:
             if predictions is None:
                 raise InputError("This validator has no model, so give the other system's predictions= with X.")
             return interpret(predictions, labels, rows, probabilistic)
-        output = interpret(self._call(X), labels, rows, probabilistic)
+        decided = None
+        # An estimator may predict another class than its most probable one, as one with a tuned threshold does.
         if labels.classes and hasattr(self.model, "predict_proba") and hasattr(self.model, "predict"):
-            return self._with_own_decisions(X, output, labels)
-        return output
-
-    def _with_own_decisions(self, X: Any, output: Output, labels: Labels) -> Output:
-        """An estimator may predict another class than its most probable one, as one with a tuned threshold does."""
-        prediction = labels.encode(np.asarray(self.model.predict(X)).reshape(-1))
-        if len(prediction) != len(output.prediction) or (prediction == labels.unknown).any():
-            raise InputError("The model's predict does not give one of its classes for each row.")
-        if (prediction == output.prediction).all():
-            return output
-        return from_probabilities(_as_probabilities(self.model.predict_proba(X), labels), labels, prediction)
+            decided = labels.encode(np.asarray(self.model.predict(X)).reshape(-1))
+            if len(decided) != rows or not labels.is_class(decided).all():
+                raise InputError("The model's predict does not give one of its classes for each row.")
+        return interpret(self._call(X), labels, rows, probabilistic, decided)

@@ -1,6 +1,7 @@
-"""Saving a validator as data, and opening it again. Format 1 is migrated as it is opened."""
+"""Saving a validator as data, and opening it again. Older formats are migrated as they are opened."""
 
 import json
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,14 @@ from nirvana.errors import InputError
 from nirvana.validator import encoding
 from nirvana.validator import folder as files
 from nirvana.validator.inputs import Inputs, Preprocessed
+from nirvana.validator.ledger import Ledger
+from nirvana.validator.older_formats import fields_of_format_2
 from nirvana.validator.predictors import is_keras
+from nirvana.validator.probe import ANOTHER_MODEL
 from nirvana.validator.validator import Validator
 
 SETTINGS = ("miss_rate", "confidence", "rate", "passes", "seed", "ordered", "task", "tolerance")
-STATE = ("training_", "calibration_", "probe_", "learnt_rows_")
+STATE = ("training_", "calibration_", "probe_", "ledger_")
 
 
 def _model_kind(model: Any) -> str | None:
@@ -24,7 +28,7 @@ def _model_kind(model: Any) -> str | None:
     return "keras" if is_keras(model) else getattr(model, "__name__", type(model).__name__)
 
 
-def save(validator: Validator, path: str | Path) -> None:
+def save(validator: Validator, path: str | Path, replace: bool) -> None:
     arrays: dict[str, np.ndarray] = {}
     state = {name: encoding.encode(getattr(validator, name), arrays, name.rstrip("_")) for name in STATE}
     header = {
@@ -32,7 +36,10 @@ def save(validator: Validator, path: str | Path) -> None:
         "model": _model_kind(validator.model),
         "inputs": validator.inputs_ and validator.inputs_.to_dict(),
     }
-    with files.writing(path, header) as draft:
+    destination = files.check_destination(path)
+    with destination.writing() as draft:  # during which no other program can write there
+        if not replace:
+            files.refuse_to_discard(destination.folder, validator.versions_)
         if is_keras(validator.model):
             from nirvana.mc_dropout.loading import save_model
 
@@ -41,21 +48,27 @@ def save(validator: Validator, path: str | Path) -> None:
         np.savez(draft / files.ARRAYS, allow_pickle=False, **arrays)
         for name, content in validator.report_files().items():
             (draft / name).write_bytes(content)
+        files.write_header(draft, header)
+        version = files.version(draft)
+    validator.versions_ = validator.versions_ | {destination.folder.resolve(): str(version)}
 
 
 def _model_for(folder: Path, kind: str | None, given: Any) -> Any:
     if kind is None and given is not None:
         raise InputError(f"The validator in {folder} judges a column of predictions, and takes no model.")
-    if kind is None or given is not None:
+    if kind is None or (kind != "keras" and given is not None):
         return given
     if kind != "keras":
         raise InputError(
             f"The validator in {folder} is for a model that is not stored with it ({kind}). Open it in Python with "
             "nirvana.load(path, model=your_model)."
         )
-    from nirvana.mc_dropout.loading import open_model
+    from nirvana.mc_dropout.loading import have_equal_weights, open_model
 
-    return open_model(folder / files.MODEL)
+    stored = open_model(folder / files.MODEL)
+    if given is not None and not (is_keras(given) and have_equal_weights(given, stored)):
+        raise InputError(ANOTHER_MODEL)
+    return stored if given is None else given
 
 
 def _read_arrays(file: Path) -> dict[str, np.ndarray]:
@@ -80,12 +93,7 @@ def _migrated(folder: Path, header: dict[str, Any], model: Any) -> Validator:
     return validator.fit(*parts[0]).calibrate(*parts[1], rows.get("groups"), unseen=unseen)
 
 
-def load(path: str | Path, model: Any = None) -> Validator:
-    """Open a saved validator. Nothing is refitted, and no code from the folder is run.
-
-    A model that is not Keras is not stored, so bring it as `model`.
-    """
-    folder = files.locate(path)
+def _read(folder: Path, model: Any) -> Validator:
     header = files.read_header(folder)
     if header["format"] == 1:
         return _migrated(folder, header, model)
@@ -93,10 +101,27 @@ def load(path: str | Path, model: Any = None) -> Validator:
         arrays = _read_arrays(folder / files.ARRAYS)
         settings = {name: encoding.decode(stored, arrays) for name, stored in header["settings"].items()}
         validator = Validator(_model_for(folder, header["model"], model), **settings)
-        validator.inputs_ = header["inputs"] and Inputs.from_dict(header["inputs"])
-        state = json.loads((folder / files.STATE).read_text("utf-8"))
+        validator.inputs_ = inputs = header["inputs"] and Inputs.from_dict(header["inputs"])
+        upgrade = fields_of_format_2 if header["format"] == 2 else None
+        stored = json.loads((folder / files.STATE).read_text("utf-8"))
+        state = {name: encoding.decode(part, arrays, upgrade) for name, part in stored.items()}
+        if upgrade:
+            state["ledger_"] = Ledger(bool(inputs and inputs.time_columns), format_2_hashes=state["learnt_rows_"])
         for name in STATE:
-            setattr(validator, name, encoding.decode(state[name], arrays))
+            setattr(validator, name, state[name])
+    return validator
+
+
+def load(path: str | Path, model: Any = None) -> Validator:
+    """Open a saved validator. Nothing is refitted, and no code from the folder is run.
+
+    A model that is not Keras is not stored, so bring it as `model`.
+    """
+    folder = files.locate(path)
+    validator, version = files.reading(folder, lambda: _read(folder, model))
+    validator.versions_ = {folder.resolve(): version}
     if model is not None and validator.probe_ is not None:
         validator.probe_.verify(validator.training_, validator.predictor, validator.calibration_.probabilistic)
+    elif model is not None and not is_keras(model):
+        warnings.warn(f"{folder} holds no rows on which to check that this is the validator's own model.", stacklevel=2)
     return validator

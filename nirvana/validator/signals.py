@@ -7,10 +7,10 @@ import numpy as np
 
 from nirvana import scores
 from nirvana.parallel import in_chunks, joined
+from nirvana.validator.answers import Output
 from nirvana.validator.combining import pooled
 from nirvana.validator.forest import Forest
 from nirvana.validator.learners import Boosting, Neighbours
-from nirvana.validator.predictors import Output
 from nirvana.validator.reference_models import ReferenceModels, Tolerance, quick_learners
 
 CHUNK_ROWS = 1_000

@@ -1,5 +1,6 @@
 """What a validator takes from the rows that the model was trained on, and how it reads any rows from then on."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -8,11 +9,13 @@ import pandas as pd
 
 from nirvana.data.dependence import find_dependence
 from nirvana.errors import InputError
+from nirvana.validator.answers import Output, noting_wild_values
 from nirvana.validator.features import FeatureSpace
 from nirvana.validator.history import Sensors
 from nirvana.validator.labels import Labels, as_column
-from nirvana.validator.layout import Layout, Rows
-from nirvana.validator.predictors import Output, Predictor
+from nirvana.validator.layout import Layout, Rows, Table
+from nirvana.validator.mending import form_of, in_form, mend
+from nirvana.validator.predictors import Predictor
 
 MOST_ROWS = 30_000
 BLOCKS = 60  # of a longer log, this many evenly spaced blocks are kept, since a row's history must stay with it
@@ -23,7 +26,8 @@ class Observed(NamedTuple):
     """Rows as the validator sees them, with what the model says about them."""
 
     model_input: Any
-    values: np.ndarray  # as in `Rows`
+    table: Table | None  # the same rows, as in `Rows`
+    values: np.ndarray
     features: np.ndarray
     output: Output
     problems: np.ndarray
@@ -45,6 +49,13 @@ def _most_varied_columns(values: np.ndarray) -> np.ndarray:
     return np.sort(np.argsort(-different_values, kind="stable")[:MOST_RAW_COLUMNS])
 
 
+def group_hashes(groups: Any, rows: int) -> np.ndarray:
+    """A number for each row's group, which depends on the group's name alone."""
+    if np.shape(groups) != (rows,):
+        raise InputError(f"There are {rows} rows but {np.size(groups)} group names. Give one for each.")
+    return pd.util.hash_array(np.asarray(groups).astype(str).astype(object))
+
+
 def _with_hidden_layer(rows: Rows, layout: Layout, predictor: Predictor, labels: Labels) -> np.ndarray:
     """A table speaks for itself. Pixels or points say little without the model's own view of them."""
     hidden = None if layout.names else predictor.hidden(rows.model_input, labels)
@@ -61,12 +72,24 @@ class TrainingRows:
     truth: np.ndarray
     raw_columns: np.ndarray
     raw: np.ndarray  # those columns of the rows, by which their copies are known
+    times: np.ndarray | None  # of the rows, if they tell it
+    groups: np.ndarray  # the `group_hashes` that occur, if the rows' groups were named
     dependence: str  # the sign that the rows are not independent, or ""
     error: float | None  # a regression's root mean square error on these rows, where that says something
 
     @classmethod
     def fit(
-        cls, X: Any, y: Any, predictor: Predictor, labels: Labels | None, task: str | None, ordered: bool, seed: int
+        cls,
+        X: Any,
+        y: Any,
+        predictor: Predictor,
+        *,
+        labels: Labels | None,
+        task: str | None,
+        times: np.ndarray | None,
+        groups: Any,
+        ordered: bool,
+        seed: int,
     ) -> Self:
         """`labels` are the classes if they are known already."""
         layout = Layout.fit(X, predictor)
@@ -87,7 +110,20 @@ class TrainingRows:
         # Copies among the training rows, as from oversampling, say nothing about the calibration rows.
         sign = found.reason if found.ordered or found.column is not None else ""
         error = None if labels.classes else predictor.training_error(rows.model_input, truth)
-        return cls(layout, labels, space, sensors, space(values), truth[kept], raw_columns, raw[kept], sign, error)
+        return cls(
+            layout=layout,
+            labels=labels,
+            space=space,
+            sensors=sensors,
+            features=space(values),
+            truth=truth[kept],
+            raw_columns=raw_columns,
+            raw=raw[kept],
+            times=None if times is None else times[kept],
+            groups=np.zeros(0, np.uint64) if groups is None else np.unique(group_hashes(groups, len(truth))),
+            dependence=sign,
+            error=error,
+        )
 
     def named(self, names: list[str]) -> Self:
         """With these names for the columns of a table that came as an array. Columns without names are no sensors."""
@@ -98,19 +134,34 @@ class TrainingRows:
         """`probabilistic` says whether the model gave probabilities for the calibration rows."""
         if predictions is not None and predictor.model is not None:
             raise InputError("This validator has a model, which makes the predictions. Leave out predictions=.")
-        rows = self.layout.read(X, predictor)
-        output = predictor.output(rows.model_input, len(rows.values), self.labels, predictions, probabilistic)
+        rows, output = self._ask(self.layout.read(X, predictor), predictor, predictions, probabilistic)
         if probabilistic is not None and probabilistic != (output.support is not None):
-            kind = "probabilities" if probabilistic else "plain labels"
+            kind = "probabilities from 0 to 1" if probabilistic else "plain labels"
             raise InputError(f"The validator was calibrated on predictions that are {kind}. Give them in that form.")
+        if not self.labels.classes:
+            output = noting_wild_values(output, self.truth.min(), self.truth.max())
         values = _with_hidden_layer(rows, self.layout, predictor, self.labels)
         if values.shape[1] != len(self.space.scaling.fill):
             raise InputError("The rows of X have another shape than those that the validator was fitted on.")
+        return Observed(rows.model_input, rows.table, rows.values, self.space(values), output, output.problems)
 
-        problems = rows.problems
-        unreadable = output.prediction == self.labels.unknown if self.labels.classes else np.isnan(output.prediction)
-        if unreadable.any():
-            problems = np.where(unreadable & (problems == ""), "missing or unknown prediction", problems)
-            if not self.labels.classes:  # a value so far off that it counts as an error
-                output = output._replace(prediction=np.where(unreadable, 1e30, output.prediction))
-        return Observed(rows.model_input, rows.values, self.space(values), output, problems)
+    def _ask(
+        self, rows: Rows, predictor: Predictor, predictions: Any, probabilistic: bool | None
+    ) -> tuple[Rows, Output]:
+        """The rows that the model was given, and its answers with each row's problems. X itself is tried first."""
+
+        def answers(X: Any, replaced: np.ndarray) -> Output:
+            output = predictor.output(X, len(rows.values), self.labels, predictions, probabilistic)
+            problems = self.layout.problems(rows, replaced)
+            return output._replace(problems=np.where(problems == "", output.problems, problems))
+
+        untouched = np.zeros_like(rows.gaps)
+        if rows.table is None or predictor.model is None:
+            return rows, answers(rows.model_input, untouched)
+        with suppress(Exception):  # Whatever mending cannot cure is raised again below.
+            output = answers(rows.model_input, untouched)
+            if not pd.isna(output.shown[rows.gaps.any(axis=1)]).any():
+                return rows, output
+        table, replaced, unanswered = mend(rows, self.layout, predictor)
+        mended = rows._replace(model_input=in_form(table, form_of(rows.model_input), self.layout), table=table)
+        return mended, answers(mended.model_input, replaced).without(unanswered, self.labels, "rejected by the model")

@@ -13,20 +13,21 @@ import pandas as pd
 
 from nirvana.errors import InputError
 from nirvana.validator import assessment, calibration, history
+from nirvana.validator.answers import refuse_misread
 from nirvana.validator.calibration import Calibration
 from nirvana.validator.grounds import examine
 from nirvana.validator.inputs import Inputs, Preprocessed
 from nirvana.validator.labels import as_column
+from nirvana.validator.ledger import Identities, Ledger, readings_of
 from nirvana.validator.monitor import Monitor
 from nirvana.validator.ordering import TimeOrder
 from nirvana.validator.predictors import Predictor, is_keras
 from nirvana.validator.probe import Probe
 from nirvana.validator.promise import Promise
 from nirvana.validator.targets import MissRate, by_class, check_share, targets_for
-from nirvana.validator.training_rows import Observed, TrainingRows
+from nirvana.validator.training_rows import Observed, TrainingRows, group_hashes
 
 FEWEST_ROWS_TO_SUSPECT_A_SELECTION = 50
-MOST_ROWS_REMEMBERED = 200_000
 
 
 class Validator:
@@ -43,6 +44,7 @@ class Validator:
 
     training_: TrainingRows
     calibration_: Calibration
+    ledger_: Ledger
 
     def __init__(
         self,
@@ -76,7 +78,7 @@ class Validator:
         self.tolerance: float | None = tolerance
         self.inputs_: Inputs | None = None  # set by `nirvana fit`; every method then takes raw rows and class names
         self.probe_: Probe | None = None
-        self.learnt_rows_: np.ndarray = np.zeros(0, np.uint64)  # by which `nirvana update` knows rows it has had
+        self.versions_: dict[Path, str] = {}  # what each folder held when this was loaded from it or saved to it
 
     @property
     def predictor(self) -> Predictor:
@@ -100,15 +102,24 @@ class Validator:
             return self.calibration_.scorer.tolerance.limit
         return self.tolerance or self.training_.error
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Take in the model's training rows, or without a model any earlier rows. This discards a calibration."""
+    def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
+        """Take in the model's training rows, or without a model any earlier rows. This discards a calibration.
+
+        Given their `groups`, a guarantee needs calibration rows of other groups.
+        """
         X, y = self._unpacked(X, y)
         order = TimeOrder() if self.ordered is False else TimeOrder.of(X, self.inputs_)
-        X, y = order.apply(X), order.apply(y)
-        labels = self.inputs_.labels if self.inputs_ else None
-        X = self._preprocessed(X).X if self.inputs_ else X
+        X, y, groups = map(order.apply, (X, y, groups))
         training = TrainingRows.fit(
-            X, y, self.predictor, labels, self.task, self.ordered or order.tells_time, self.seed
+            self._preprocessed(X).X if self.inputs_ else X,
+            y,
+            self.predictor,
+            labels=self.inputs_.labels if self.inputs_ else None,
+            task=self.task,
+            times=order.times,
+            groups=groups,
+            ordered=self.ordered or order.times is not None,
+            seed=self.seed,
         )
         targets_for(self.miss_rate, training.labels)  # so that a misspelt class is named before the long work
         self.training_ = training.named(self.inputs_.names) if self.inputs_ else training
@@ -116,7 +127,7 @@ class Validator:
         return self
 
     def calibrate(
-        self, X: Any, y: Any = None, groups: Any = None, *, predictions: Any = None, unseen: bool = True
+        self, X: Any, y: Any = None, groups: Any = None, predictions: Any = None, *, unseen: bool = True
     ) -> Self:
         """Fit the reference models and set the threshold, on rows that the model never saw. It starts afresh each time.
 
@@ -125,8 +136,6 @@ class Validator:
         """
         if not hasattr(self, "training_"):
             raise InputError("Call fit(X_train, y_train) before calibrate.")
-        if self.model is None and predictions is None:  # without a model, the third argument can only be these
-            groups, predictions = None, groups
         X, y = self._unpacked(X, y)
         order = TimeOrder.of(X, self.inputs_) if self.ordered is not False and groups is None else TimeOrder()
         X, y, predictions = map(order.apply, (X, y, predictions))
@@ -136,20 +145,25 @@ class Validator:
         truth = training.labels.truth(as_column(y, len(rows.values)), allow_unknown=has_named_classes)
         if len(truth) < 2:
             raise InputError("X has one row. Give at least two rows, with one label each.")
-        if groups is not None:
-            if np.shape(groups) != truth.shape:
-                raise InputError(f"There are {len(truth)} rows but {np.size(groups)} group names. Give one for each.")
-            groups = pd.factorize(np.asarray(groups), use_na_sentinel=False)[0]
+        if not (is_keras(self.model) or hasattr(self.model, "classes_")):  # These say themselves what they answer.
+            refuse_misread(rows.output, truth, training.labels)
 
-        raw = rows.values[:, training.raw_columns]
-        ordered = True if order.tells_time else self.ordered
-        examined = examine(raw, truth, training.raw, training.dependence, ordered, groups, unseen)
+        examined = examine(
+            rows,
+            truth,
+            training,
+            ordered=self.ordered if order.times is None else True,
+            times=order.times,
+            groups=None if groups is None else group_hashes(groups, len(truth)),
+            unseen=unseen,
+        )
         targets, tolerance = targets_for(self.miss_rate, training.labels), self.tolerance or training.error
         self.calibration_ = calibration.calibrate(
             training, rows, truth, examined, targets, self.confidence, tolerance, self.seed
         )
         is_stored = self.model is None or is_keras(self.model)
         self.probe_ = None if is_stored else Probe.take(rows)
+        self.ledger_ = Ledger(by_time=bool(self.inputs_ and self.inputs_.time_columns))
         return self
 
     def check(self, X: Any, predictions: Any = None) -> pd.DataFrame:
@@ -182,6 +196,8 @@ class Validator:
         """
         X, y = self._unpacked(X, y)
         X, y, flagged, predictions = map(self._time_order(X).apply, (X, y, flagged, predictions))
+        is_raw = self.inputs_ is not None and not isinstance(X, Preprocessed)
+        X = self._preprocessed(X) if is_raw else X
         rows, labels = self.observe(X, predictions), self.training_.labels
         truth = labels.truth(as_column(y, len(rows.values)), allow_missing=True)
         if not (labelled := labels.is_given(truth)).any():
@@ -200,6 +216,8 @@ class Validator:
                 stacklevel=2,
             )
         self.calibration_ = calibration.update(self.calibration_, rows, truth, flagged, labels, self.seed)
+        if is_raw:  # so that the command line knows these rows, should it be given them too
+            self.ledger_ = self.ledger_.extended(Identities.without_keys(readings_of(X.X), labels.as_floats(truth)))
         return self
 
     def with_threshold(self, miss_rate: MissRate | None = None, flag_share: float | None = None) -> Self:
@@ -243,16 +261,15 @@ class Validator:
         self._require_calibration()
         return files(self.calibration_, self.training_.labels)
 
-    def save(self, path: str | Path) -> None:
-        """Write one folder, whole or not at all. It holds rows of your data, and the model if that is Keras."""
+    def save(self, path: str | Path, replace: bool = False) -> None:
+        """Write one folder, whole or not at all. It holds rows of your data, and the model if that is Keras.
+
+        Without `replace`, it refuses to discard updates that the folder has had and this validator has not.
+        """
         from nirvana.validator.saving import save
 
         self._require_calibration()
-        save(self, path)
-
-    def remember_rows(self, hashes: np.ndarray) -> None:
-        """Add to `learnt_rows_`, which keeps the latest."""
-        self.learnt_rows_ = np.concatenate([self.learnt_rows_, hashes])[-MOST_ROWS_REMEMBERED:]
+        save(self, path, replace)
 
     def observe(self, X: Any, predictions: Any = None) -> Observed:
         """Rows with the model's answers to them, as `Monitor.judge` takes them."""

@@ -23,18 +23,6 @@ NEW = LOG[1400:]
 FIT = ["--label", "state", "--predictions", "prediction"]
 
 
-@pytest.fixture
-def run(capfd, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def command(*words, **tables):
-        for name, rows in tables.items():
-            rows.to_csv(f"{name}.csv", index=False)
-        return main([str(word) for word in words]), *capfd.readouterr()
-
-    return command
-
-
 def table(text):
     return pd.read_csv(io.StringIO(text)).fillna({"reason": ""})
 

@@ -19,15 +19,6 @@ FIT = ["--label", "state", "--drop", "strain", "--profile", "smoke"]
 ADDED = ["prediction", "p_wrong", "flagged", "reason", "entropy", "variance"]
 
 
-@pytest.fixture
-def run(capfd):
-    def command(*words):
-        status = main([str(word) for word in words])
-        return status, *capfd.readouterr()
-
-    return command
-
-
 def table(text):
     return pd.read_csv(io.StringIO(text), keep_default_na=False)
 

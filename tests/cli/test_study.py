@@ -36,7 +36,12 @@ def test_the_readmes_commands_and_text_that_looks_like_markup(tmp_path, monkeypa
     parameters = json.loads((study / "plant/run.json").read_text())["parameters"]
     assert (parameters["rq2_validator"]["miss_rate"], parameters["rq2_validator"]["confidence"]) == (0.25, 0.8)
     front = (study / "README.md").read_text()
-    assert front.index("What to do next") < front.index("The papers' claims on your data") < front.index("RQ0a")
+    assert front.index("How good the model is") < front.index("The papers' claims on your data") < front.index("RQ0a")
+    assert main(["update", str(study), "today.csv"]) == 0
+    assert "80% confidence" not in (page := (study / "index.html").read_text())
+    assert 'href="validator/report.html"' in page
+    assert "While labels keep arriving" in (study / "validator/report.html").read_text()
+    assert main([*commands["study"], "--profile", "smoke"]) == 1
     assert not any(MARKUP in page.read_text() for page in study.rglob("*.html"))
     assert "'=ok" in (study / "plant/private/table01_inputs.csv").read_text()
     assert r"\$x\_1\$ \& 100\%" in (study / "plant/private/table01_inputs.tex").read_text()
@@ -72,7 +77,8 @@ def test_a_table_on_which_the_network_makes_no_error_gives_no_verdict(tmp_path):
     state = np.random.default_rng(0).integers(2, size=400)
     readings = np.random.default_rng(1).uniform(1, 3, size=(400, 8)) * (2 * state - 1)[:, None]
     pd.DataFrame(readings).add_prefix("s").assign(state=state).to_csv(tmp_path / "easy.csv", index=False)
-    options = ["--cases", str(tmp_path / "easy.csv"), "--label", "state", "--profile", "smoke"]
+    (tmp_path / "easy.toml").write_text('data = ["easy.csv"]\nlabel = "state"\nnetwork = { batch = 8 }\n')
+    options = ["--cases", str(tmp_path / "easy.toml"), "--profile", "smoke"]
     assert main(["reproduce", *options, "--out", str(tmp_path / "out")]) == 0
     assert set(pd.read_csv(tmp_path / "out/scorecard.csv").reason) == {"too few errors"}
 

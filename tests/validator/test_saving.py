@@ -91,7 +91,7 @@ def test_a_kill_while_saving_keeps_the_old_validator_and_its_leftovers_go_with_t
     program = f"""
 import os, pathlib, signal
 from nirvana.validator import folder
-with folder.writing({str(folder)!r}, {{}}) as draft:
+with folder.check_destination({str(folder)!r}).writing() as draft:
     (draft / "arrays.npz").write_text("rows")
     os.kill(os.getpid(), signal.SIGKILL)
 """
@@ -129,7 +129,7 @@ def test_loading_refuses_code_edits_and_later_formats(saved, tmp_path):
     np.savez(folder / "rows.npz", train_X=np.array([print], object))
     with pytest.raises(InputError, match="damaged"):
         nirvana.load(folder)
-    (folder / "validator.json").write_text(json.dumps({"format": 3}))
+    (folder / "validator.json").write_text(json.dumps({"format": 99}))
     with pytest.raises(InputError, match="later release"):
         nirvana.load(folder)
     header = shutil.copytree(saved, tmp_path / "edited") / "validator.json"
@@ -167,7 +167,21 @@ def test_format_1_opens_whole_and_can_be_saved_in_its_place(name, words, tmp_pat
     pd.testing.assert_frame_equal(nirvana.load(folder).check(rows), found)
 
 
-def test_format_2_opens_with_the_answers_that_it_was_saved_with():
-    expected = pd.read_csv(RELEASED / "format2.csv").fillna({"reason": ""})
-    found = nirvana.load(RELEASED / "format2").explain(expected)
-    pd.testing.assert_frame_equal(found, expected[list(found)], atol=1e-4, check_dtype=False)
+@pytest.mark.parametrize(
+    ("name", "model"), [("format2", None), ("format2-log", None), ("format2-python", lambda X: by_flow(X[["flow"]]))]
+)
+def test_a_released_format_opens_with_the_answers_that_it_was_saved_with(name, model, tmp_path):
+    expected = pd.read_csv(RELEASED / f"{name}.csv").fillna({"reason": ""})
+    nirvana.load(RELEASED / name, model).save(tmp_path)
+    for folder in (RELEASED / name, tmp_path):
+        found = nirvana.load(folder, model).explain(expected)
+        pd.testing.assert_frame_equal(found, expected[list(found)], atol=1e-4, check_dtype=False)
+    assert nirvana.load(tmp_path, model).update(expected, expected.state).promise_.kind == "long run"
+
+
+def test_a_keras_validator_refuses_another_model():
+    model = nirvana.open_model(RELEASED / "format2/model.keras")
+    assert nirvana.load(RELEASED / "format2", model).model is model
+    model.set_weights([-weights for weights in model.get_weights()])
+    with pytest.raises(InputError, match="not the model that the validator was calibrated for"):
+        nirvana.load(RELEASED / "format2", model)

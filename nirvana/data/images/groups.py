@@ -47,7 +47,7 @@ def _images_meant(entries: Sequence[str], names: Sequence[str], index: Path) -> 
 def read_groups(
     index: Path, names: pd.Series, column: str | None, merge: Mapping[str, str]
 ) -> tuple[np.ndarray | None, list[str]]:
-    """A group number for each image in `names`, and notes. An image with no group gets one of its own.
+    """The group's name for each image in `names`, and notes. An image with no group gets one of its own.
 
     `column` is the index's column of groups, if it has an unusual name. `merge` renames groups, to join them.
     """
@@ -77,4 +77,4 @@ def read_groups(
     alone = names[found.isna()]
     notes = [f"{len(alone)} image(s) have no group in {index.name}, such as {alone.iloc[0]}."] if len(alone) else []
     own_groups = " " + names  # no listed group has a space in it
-    return pd.factorize(found.astype(object).fillna(own_groups))[0], notes
+    return found.astype(object).fillna(own_groups).to_numpy(object), notes

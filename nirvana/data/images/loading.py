@@ -30,7 +30,7 @@ def load_images(case: Case, classes: list[str], to_inputs: Callable[[list[Path]]
         groups, notes = read_groups(folder / "index.csv", names, case.group, case.merge_groups)
         data = replace(data, notes=data.notes + notes)
         if groups is not None:
-            return replace(data, groups=groups[usable])
+            return replace(data, groups=pd.factorize(groups)[0][usable], group_names=groups[usable])
     if case.split == "time":
         return data.split_for(Dependence(ordered=True))
     return data.split_for(find_repeats(data.X) if case.split == "random" else find_dependence(data.X, data.y))

@@ -14,7 +14,7 @@ INTEGER_LIMITS = {32_767, 32_768, 65_535, 2**31 - 1, 2**31, 2**32 - 1}
 
 
 def is_customary(value: float) -> bool:
-    """Whether loggers are known to mark gaps so: with nines, as in 999 or 7999, an integer's limit, or a huge number."""
+    """Whether loggers are known to mark gaps so: with nines, as in 7999, an integer's limit, or a huge number."""
     digits = f"{abs(value):.10g}".replace(".", "")
     return (
         bool(re.fullmatch("[67]?9{3,}", digits) and abs(value) > 99)

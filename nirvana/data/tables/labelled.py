@@ -1,6 +1,6 @@
 """From tables to training data: the label, the time or group, and the columns that are safe to learn from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from nirvana.data.tables import kinds, leaks
 from nirvana.data.tables.categories import MISSING, distinct, to_codes
 from nirvana.data.tables.columns import find_column, fold
 from nirvana.data.tables.labels import read_label
-from nirvana.data.tables.rows import Rows, count_rows
+from nirvana.data.tables.rows import LEFT_OUT, Rows, count_rows
 from nirvana.data.tables.schema import Column, Schema
 from nirvana.data.tables.time_column import find_time, is_timestamp
 from nirvana.errors import InputError
@@ -29,12 +29,14 @@ class Labelled:
     classes: list[str]
     time: np.ndarray | None
     groups: np.ndarray | None
+    group_column: str | None
     identifiers: dict[str, np.ndarray]  # the codes of each column that might name groups, whether an input or not
     file_rows: np.ndarray
     predictions: np.ndarray | None
     schema: Schema
     taken_for: dict[str, tuple[str, str]]  # for each column, its use and a detail
     notes: list[str]
+    text: Callable[[str], pd.Series]  # any column's cells, by its name
 
 
 def read_labelled(
@@ -62,7 +64,12 @@ def read_labelled(
         raise InputError(f'The task cannot be "{task}" here. Use classification, or regression without --classes.')
     if both := [name for name in keep if fold(name) in map(fold, [label, *drop])]:
         raise InputError(f'"{both[0]}" is the label or is dropped, so it cannot also be kept as an input.')
-    rows = Rows(paths, [name for name in (label, time, group, predictions) if name], drop, schema)
+    # A dropped column such as patient_id is no input, but it still shows that the rows are in groups.
+    watched = [] if schema else list(filter(kinds.is_named_like_a_group, drop))
+    unread = [name for name in drop if name not in watched]
+    rows = Rows(paths, [name for name in (label, time, group, predictions, *watched) if name], unread, schema)
+    watched = [find_column(name, rows.columns, rows.source) for name in watched]
+    rows.taken_for |= dict.fromkeys(watched, (LEFT_OUT, "as asked"))
     label = find_column(label, rows.columns, rows.source)
     time = time and find_column(time, rows.columns, rows.source)
     group = group and find_column(group, rows.columns, rows.source)
@@ -70,7 +77,7 @@ def read_labelled(
     keep = [] if schema else [find_column(name, rows.columns, rows.source) for name in keep]
     if label in (time, group, predictions):
         raise InputError(f'"{label}" is the label, so it cannot also be the time, the group or the predictions.')
-    others = [name for name in rows.columns if name not in (label, time, group, predictions)]
+    others = [name for name in rows.columns if name not in (label, time, group, predictions, *watched)]
 
     rows.leave_out_units_and_totals([*others, label])
     target = read_label(rows, label, task, classes)
@@ -102,19 +109,21 @@ def read_labelled(
         features = _read_by_schema(rows, schema)
     for column in schema.fields:
         rows.taken_for[column.name] = (column.kind, kinds.describe(column))
-    may_be_groups = [name for name in others if name not in timestamps and _may_name_groups(rows, name)]
+    may_be_groups = [name for name in (*others, *watched) if name not in timestamps and _may_name_groups(rows, name)]
     return Labelled(
         features=features,
         y=y,
         classes=target.classes,
         time=time_column.seconds[rows.kept] if time_column else None,
         groups=groups,
+        group_column=group,
         identifiers={} if group or time_column else {name: _codes(rows, name) for name in may_be_groups},
         file_rows=rows.file_rows[rows.kept],
         predictions=rows.respelt(predictions).to_numpy(object) if predictions else None,
         schema=schema,
         taken_for=rows.taken_for,
         notes=rows.notes,
+        text=rows.respelt,
     )
 
 

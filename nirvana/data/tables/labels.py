@@ -26,12 +26,17 @@ class Label(NamedTuple):
         return to_codes(rows.respelt(self.name), self.classes) if self.classes else rows.numbers(self.name, self.unit)
 
 
+def first_unit(text: pd.Series) -> str:
+    """The unit of the column's first cell that is not empty, or ""."""
+    first = next((cell for cell in text.iloc[:100].tolist() if isinstance(cell, str) and cell), "")
+    return split_unit(first)[1]
+
+
 def match_labels(text: pd.Series, classes: Sequence[str]) -> np.ndarray:
     """Class indices, -1 for an empty or unknown label. With no classes, the numbers, NaN where there is none."""
     if len(classes):
         return to_codes(text, classes).clip(MISSING)
-    first = next((cell for cell in text.iloc[:100].tolist() if isinstance(cell, str) and cell), "")
-    values = to_numbers(text, "The labels", unit=split_unit(first)[1])
+    values = to_numbers(text, "The labels", first_unit(text))
     return np.where(np.isinf(values) | is_marker(values, find_gap_markers(values)), np.nan, values)
 
 

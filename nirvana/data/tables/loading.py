@@ -9,9 +9,10 @@ import pandas as pd
 from nirvana.data import repeats
 from nirvana.data.arrays import Data
 from nirvana.data.cases import Case
-from nirvana.data.dependence import Dependence, find_dependence, find_repeats
+from nirvana.data.dependence import Dependence, find_dependence, find_repeats, sort_keys
 from nirvana.data.order import replayed_rows
 from nirvana.data.scaling import encode
+from nirvana.data.tables.columns import fold
 from nirvana.data.tables.labelled import Labelled, read_labelled
 from nirvana.data.tables.times import time_order
 from nirvana.errors import InputError
@@ -38,13 +39,15 @@ def load_table(case: Case, classes: list[str], **options: Any) -> Data:
     if table.groups is not None:
         return _as_data(table)
     if table.time is not None and case.split != "random":
-        return _in_time_order(_as_data(table), table.time)
+        return _in_time_order(_as_data(_noting_tags(table)), table.time)
 
     names, values = _compact(table)
     if case.split == "time":
         return _as_data(table).split_for(Dependence(ordered=True, replayed=replayed_rows(values, table.y)))
     if case.split == "random":  # the user vouches for the order and the groups, but a copy is still a copy
         return _as_data(table).split_for(find_repeats(values))
+    for key in sort_keys(_as_sortable(table.predictions), table.y):
+        names, values = [*names, options["predictions"]], np.column_stack([values, key])
     found = find_dependence(values, table.y, names, identifiers=[names.index(name) for name in table.identifiers])
     if found.column is not None:
         inputs_are_fixed = bool(options.get("schema") or options.get("keep_all"))
@@ -52,6 +55,27 @@ def load_table(case: Case, classes: list[str], **options: Any) -> Data:
         table = _with_group_column(table, name, stays_an_input=inputs_are_fixed or name in case.keep)
         found = replace(found, reason=f"{found.reason[:-1]}; --split random overrides this.")
     return _as_data(table).split_for(found)
+
+
+def _as_sortable(predictions: np.ndarray | None) -> list[np.ndarray]:
+    """Another system's predictions as numbers, or if they are none as the codes of their sorted texts."""
+    if predictions is None:
+        return []
+    numbers = pd.to_numeric(pd.Series(predictions), errors="coerce")
+    return [numbers.to_numpy() if numbers.notna().mean() > 0.5 else pd.factorize(predictions, sort=True)[0]]
+
+
+def _noting_tags(table: Labelled) -> Labelled:
+    """A historian may export one row for each reading, with the sensor's tag in one column and its value in another."""
+    values = list(table.features.select_dtypes("number"))
+    for name, column in table.features.select_dtypes("category").items():
+        if len(values) == 1 and (column.cat.codes.diff() != 0).mean() > 0.9:
+            note = (
+                f'The rows take turns in "{name}". If it names the sensor whose reading is in "{values[0]}", pivot the '
+                "table to one row for each time and one column for each sensor, or the model sees one sensor at a time."
+            )
+            return replace(table, notes=[*table.notes, note])
+    return table
 
 
 def _compact(table: Labelled) -> tuple[list[str], np.ndarray]:
@@ -65,6 +89,7 @@ def _compact(table: Labelled) -> tuple[list[str], np.ndarray]:
 
 def _with_group_column(table: Labelled, name: str, stays_an_input: bool) -> Labelled:
     """The name of a group says nothing about a new group, so it stops being an input. A group's measurement stays."""
+    table = replace(table, group_column=name)
     others = tuple(column for column in table.schema.fields if column.name != name)
     is_input = name in table.features
     is_name = name in table.identifiers or table.features[name].dtype == "category"
@@ -96,6 +121,8 @@ def _as_data(table: Labelled) -> Data:
         table.classes,
         table.features,
         groups=table.groups,
+        group_names=table.text(table.group_column).map(fold).to_numpy(object) if table.group_column else None,
+        group_column=table.group_column,
         indicators=indicators,
         schema=table.schema,
         notes=table.notes,
@@ -108,7 +135,7 @@ def _as_data(table: Labelled) -> Data:
 
 def _in_time_order(data: Data, times: np.ndarray) -> Data:
     data = replace(data, ordered=True)
-    hashes = repeats.row_hashes(data.X) + pd.util.hash_array(times) + 3 * pd.util.hash_array(data.y)
+    hashes = repeats.at_times(repeats.row_hashes(data.X) + pd.util.hash_array(data.y), times)
     if repeats.has_copied_rows(hashes):  # exports that overlap
         is_copy = pd.Series(hashes).duplicated().to_numpy()
         data, times = data.without_copies(is_copy), times[~is_copy]

@@ -226,19 +226,23 @@ class Schema:
                 inputs.append(math.nan if math.isinf(value) else value)
         return np.array(inputs, float), "; ".join(problems[:MOST_PROBLEMS])
 
+    def time_cells(self, table: pd.DataFrame, source: str = "The table") -> list[pd.Series]:
+        """The text of the columns that gave the time in training. Empty if the table lacks any of them."""
+        table = table.set_axis(_as_names(table.columns, source), axis=1)
+        try:
+            return [as_text(table[find_column(name, list(table.columns), source)]) for name in self.time_columns]
+        except InputError:
+            return []
+
     def times(self, table: pd.DataFrame, source: str = "The table") -> np.ndarray | None:
         """Each row's time in seconds, NaN where it is unreadable. None if the table lacks the training's time columns.
 
         Give it all rows at once, since whether a date is day first may show only in the whole column.
         """
-        table = table.set_axis(_as_names(table.columns, source), axis=1)
-        try:
-            names = [find_column(name, list(table.columns), source) for name in self.time_columns]
-        except InputError:
+        cells = self.time_cells(table, source)
+        if not cells or table.empty:
             return None
-        if not names or table.empty:
-            return None
-        seconds = read_log_times([as_text(table[name]) for name in names], source, self.date_order).seconds
+        seconds = read_log_times(cells, source, self.date_order).seconds
         return seconds if np.isfinite(seconds).any() else None
 
 

@@ -1,7 +1,5 @@
 """The front page: the answer to each claim or, for a study of a user's data, what they need to decide."""
 
-import re
-import shutil
 from pathlib import Path
 
 from nirvana.data.cases import BUILT_IN
@@ -9,13 +7,13 @@ from nirvana.publish import answers
 from nirvana.publish.answers import Answer
 from nirvana.publish.pages import blocks, forest
 from nirvana.publish.pages.blocks import Page, link, section
-from nirvana.publish.pages.links import with_links_moved
 from nirvana.publish.pages.papers import PAPERS, citation, paper_of
 from nirvana.publish.results import CaseResult, Record, verdicts_on
 from nirvana.publish.text import markdown
 
 QUESTION = "Does Monte Carlo dropout tell when a network is wrong?"
 VALIDATOR_REPORT = "validator/report.md"
+VALIDATOR_PAGE = "validator/report.html"
 
 
 def _paper_prints(answer: Answer, results: list[CaseResult]) -> str:
@@ -146,20 +144,15 @@ def claims_front_page(results: list[CaseResult], folder: Path) -> Page:
 
 
 def study_front_page(about: CaseResult, results: list[CaseResult], folder: Path) -> Page:
-    """The validator's own report comes first. Its figures are copied, so that the page stays whole after a refit."""
-    report = about.folder.parent / VALIDATOR_REPORT
-
-    def copied(name: str) -> str | None:
-        if not re.fullmatch(r"[\w-]+\.png", name):
-            return None
-        (folder / "figures").mkdir(exist_ok=True)
-        shutil.copyfile(report.with_name(name), folder / "figures" / name)
-        return f"figures/{name}"
-
-    without_title = report.read_text("utf-8").partition("\n")[2].strip()
+    """The validator comes first. Each update changes what it promises, so that is left to its own page."""
+    report = (about.folder.parent / VALIDATOR_REPORT).read_text("utf-8")
+    about_the_model = report.partition("\n")[2].partition("\n## Which errors")[0].strip()
     content = [
         f"**{answers.SMOKE_WARNING}**" if about.is_smoke else "",
-        with_links_moved(without_title, copied),
+        f"""**<a href="{VALIDATOR_PAGE}">Open the validator's page</a>** for the errors that it catches, what that """
+        "costs, and what to do next. Each `nirvana update` keeps that page current. This one shows the model as it was "
+        "when the study ran.",
+        about_the_model,
         "## The papers' claims on your data",
         f"{_the_papers()} For that, the notebooks train the papers' network on each split of your data.",
         *_claims(results, folder, "###"),

@@ -9,6 +9,7 @@ from sphinx.cmd.build import build_main
 from nirvana.errors import InputError
 from nirvana.publish import answers, ownership
 from nirvana.publish.ownership import SITE_FILES, SUMMARY, read_ours, write_ours
+from nirvana.publish.pages.front import VALIDATOR_PAGE
 from nirvana.publish.pages.writing import write_pages
 from nirvana.publish.results import CaseResult, read_results
 from nirvana.publish.site.sources import lay_out
@@ -72,5 +73,8 @@ def build_site(reports: Path, site: Path) -> None:
             if file.suffix != ".md":  # so that each figure and table has an address that does not change
                 (draft / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(file, draft / name)
+        if summary.get("about") and (reports / VALIDATOR_PAGE).exists():  # which shows no rows
+            (draft / VALIDATOR_PAGE).parent.mkdir()
+            shutil.copyfile(reports / VALIDATOR_PAGE, draft / VALIDATOR_PAGE)
         (draft / ".nojekyll").touch()  # or GitHub Pages leaves out the folders that start with an underscore
         write_ours(draft / SITE_FILES, {"files": checksums(draft)})

@@ -10,7 +10,8 @@ CLEAN = "file,group\ncat/a.jpg,north\ncat/b.jpg,south\ndog/c.jpg,north\ndog/d.jp
 
 def read(folder, text, names=NAMES, column=None):
     (folder / "index.csv").write_text(text, encoding="utf-8")
-    return read_groups(folder / "index.csv", names, column, {})
+    groups, notes = read_groups(folder / "index.csv", names, column, {})
+    return None if groups is None else pd.factorize(groups)[0], notes
 
 
 @pytest.mark.parametrize(
