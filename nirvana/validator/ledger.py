@@ -14,7 +14,8 @@ from nirvana.data import repeats
 from nirvana.validator.signals import ColumnsOfRows
 
 MOST_ROWS = 200_000
-RUN_LENGTH = 16  # rows; where a sensor has few values, single rows recur by chance and runs of rows do not
+FALSE_ALARMS = 1e-5  # the chance that independent rows repeat a whole run of earlier ones
+SHORTEST_RUN, LONGEST_RUN = 4, 64
 FEWEST_ALIKE = 10  # rows with keys of their own, that must equal learnt ones to raise a doubt
 EARLIEST_DATE = 1e8  # seconds since 1970; a smaller time may be a counter that starts again in each file
 
@@ -40,11 +41,18 @@ def readings_of(X: np.ndarray) -> np.ndarray:
     return repeats.row_hashes(X.reshape(len(X), int(np.prod(X.shape[1:]))))
 
 
-def _runs(readings: np.ndarray) -> np.ndarray:
+def _telling_length(old: np.ndarray, new: np.ndarray) -> int:
+    """Where sensors have few values, single rows recur by chance. Runs of this many rows do not."""
+    equal_by_chance = np.clip(np.square(pd.Series(old).value_counts(normalize=True)).sum(), 1e-9, 0.99)
+    length = np.log(FALSE_ALARMS / max(len(old) * len(new), 1)) / np.log(equal_by_chance)
+    return int(np.clip(np.ceil(length), SHORTEST_RUN, LONGEST_RUN))
+
+
+def _runs(readings: np.ndarray, length: int) -> np.ndarray:
     """A hash of each run of consecutive rows, by its first row."""
-    if len(readings) < RUN_LENGTH:
+    if len(readings) < length:
         return readings[:0]
-    return repeats.combined(np.lib.stride_tricks.sliding_window_view(readings, RUN_LENGTH))
+    return repeats.combined(np.lib.stride_tricks.sliding_window_view(readings, length))
 
 
 def _recurring(old: np.ndarray, new: np.ndarray, fewest: int) -> np.ndarray:
@@ -106,8 +114,9 @@ class Ledger:
         fewest = FEWEST_ALIKE if rows.key.all() else 1
         if _recurring(others.readings, rows.readings, fewest).any():
             return others
-        starts = np.flatnonzero(_recurring(_runs(others.readings), _runs(rows.readings), fewest))
-        files = [*others.file[starts], *others.file[starts + RUN_LENGTH - 1]]
+        length = _telling_length(others.readings, rows.readings)
+        starts = np.flatnonzero(_recurring(_runs(others.readings, length), _runs(rows.readings, length), fewest))
+        files = [*others.file[starts], *others.file[starts + length - 1]]
         if len(np.unique(rows.readings)) >= fewest:
             files.append(rows.file[0])
         return others[np.isin(others.file, np.array(files, np.uint64))]
