@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from nirvana.publish.text import to_csv
-from nirvana.storage import write_text
+from nirvana_core.storage import write_text
+from nirvana_core.text import to_csv
 
 PARTS = ("sampling", "files", "lidar", "scale", "commands", "detection", "logs", "coverage")
 

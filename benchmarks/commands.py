@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.timing import command
-from nirvana.data.cases import BUILT_IN
+from nirvana.cases import BUILT_IN
 from nirvana.study.members import has_data
 
 NIRVANA = Path(sys.executable).with_name("nirvana")

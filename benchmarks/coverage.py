@@ -14,15 +14,15 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
-from nirvana.data.cases import Case
-from nirvana.data.datasets import Data
-from nirvana.models.recipes import recipe_for
+from nirvana.cases import Case
 from nirvana.study import running
 from nirvana.study.chapters import chapter
 from nirvana.study.intervals import Statistic, over_units_and_deals
 from nirvana.study.profiles import PROFILES
 from nirvana.study.protocols import FOLDS, HELD_OUT
 from nirvana.study.trials import Part, Setup, Trial
+from nirvana_core.data.arrays import Data
+from nirvana_core.models.recipes import recipe_for
 
 DATA_SETS = 60
 ROWS = 2400

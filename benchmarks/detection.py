@@ -13,16 +13,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nirvana import scores
-from nirvana.data import datasets, splits
-from nirvana.data.arrays import Data
-from nirvana.data.cases import BUILT_IN, Case
-from nirvana.mc_dropout.sampling import predict
-from nirvana.models.pipeline import prepare_and_train
-from nirvana.models.recipes import RECIPES
+from nirvana.cases import BUILT_IN, Case
+from nirvana.study import loading
 from nirvana.study.members import TABLES, has_data
 from nirvana.study.profiles import PROFILES
-from nirvana.validator.validator import Validator
+from nirvana_core import scores
+from nirvana_core.data import splits
+from nirvana_core.data.arrays import Data
+from nirvana_core.mc_dropout.sampling import predict
+from nirvana_core.models.recipes import RECIPES
+from nirvana_core.models.training import prepare_and_train
+from nirvana_core.validator.validator import Validator
 
 TUNING = ("ada", "jhipster", "kc1", "pc1", "satellite", "sylva")
 MOST_ROWS = 8_000
@@ -55,7 +56,7 @@ def _one_fold(case: Case, data: Data, split: splits.Split) -> dict[str, float]:
 
 
 def _one_table(case: Case) -> dict[str, Any]:
-    rng, whole = np.random.default_rng(SEED), datasets.load(case)
+    rng, whole = np.random.default_rng(SEED), loading.load(case)
     data = whole.take(rng.permutation(len(whole.y))[:MOST_ROWS])
     folds = splits.cross_fitted(data.strata, None, False, rng)
     needed = -(-ENOUGH_TEST_ROWS // len(folds[0].test))

@@ -11,11 +11,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from nirvana.data.cases import case_named
-from nirvana.data.datasets import load
-from nirvana.data.scaling import Scaling
-from nirvana.data.tables.files import read_chunks
-from nirvana.data.tables.schema import Column, Schema
+from nirvana.cases import case_named
+from nirvana_core.data.datasets import load
+from nirvana_core.data.scaling import Scaling
+from nirvana_core.data.tables.files import read_chunks
+from nirvana_core.data.tables.schema import Column, Schema
 
 SENSORS = [f"sensor {number}" for number in range(50)]
 SCHEMA = Schema(tuple(Column(name, "number") for name in SENSORS))

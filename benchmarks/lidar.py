@@ -13,12 +13,12 @@ from pymoo.optimize import minimize
 
 import nirvana
 from benchmarks.timing import command, fastest, seconds
-from nirvana.generating import nsga2
-from nirvana.generating.arguments import Request
-from nirvana.generating.target import Target
 from nirvana.study import lidar
 from nirvana.study.study import Study
 from nirvana.study.trials import Part, Trial
+from nirvana_core.generating import nsga2
+from nirvana_core.generating.request import Request
+from nirvana_core.generating.target import Target
 
 EPSILON = 1.83
 PER_POINT = 0.3

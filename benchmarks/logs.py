@@ -15,14 +15,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nirvana import scores
-from nirvana.data import datasets, splits
-from nirvana.data.arrays import Data
-from nirvana.data.cases import BUILT_IN, Case
+from nirvana.cases import BUILT_IN, Case
+from nirvana.study import loading
 from nirvana.study.members import LOGS, has_data
 from nirvana.study.profiles import PROFILES
-from nirvana.validator import default_network
-from nirvana.validator.validator import Validator
+from nirvana_core import scores
+from nirvana_core.data import splits
+from nirvana_core.data.arrays import Data
+from nirvana_core.validator import default_network
+from nirvana_core.validator.validator import Validator
 
 KEPT_OUT = ("eeg-eye-state", "steel-energy", "ur3-cobot")
 STARTS = (0.5, 0.7)
@@ -74,7 +75,7 @@ def _one_run(case: Case, data: Data, start: float) -> dict[str, float]:
 def run(scratch: Path) -> pd.DataFrame:
     runs: list[dict[str, Any]] = []
     for case in filter(has_data, [BUILT_IN["robot"], BUILT_IN["swat"], *LOGS.values()]):
-        data, group = datasets.load(case), "kept out" if case.name in KEPT_OUT else "tuning"
+        data, group = loading.load(case), "kept out" if case.name in KEPT_OUT else "tuning"
         runs += [{"log": case.name, "group": group, "start": start, **_one_run(case, data, start)} for start in STARTS]
     if not runs:
         return pd.DataFrame([{"log": "none has data: run `make data`"}])

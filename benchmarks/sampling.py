@@ -16,10 +16,10 @@ from keras import layers
 
 import nirvana
 from benchmarks.timing import fastest, seconds
-from nirvana.mc_dropout.sampling import predict
-from nirvana.models import training
-from nirvana.models.networks import build
-from nirvana.models.recipes import RECIPES
+from nirvana_core.mc_dropout.sampling import predict
+from nirvana_core.models import training
+from nirvana_core.models.networks import build
+from nirvana_core.models.recipes import RECIPES
 
 THREAD_SETTINGS = {"TensorFlow's default": "0", "one per operation": "1"}  # values of TF_NUM_INTRAOP_THREADS
 Row = dict[str, Any]

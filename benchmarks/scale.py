@@ -18,8 +18,8 @@ from benchmarks.timing import command, seconds
 NIRVANA = sys.executable, "-m", "nirvana"
 MILLION = """
 import numpy as np, nirvana
-from nirvana.models.networks import build
-from nirvana.models.recipes import RECIPES
+from nirvana_core.models.networks import build
+from nirvana_core.models.recipes import RECIPES
 nirvana.uncertainty(build(RECIPES["table"], (50,), 4, 0), np.random.default_rng(0).random((1_000_000, 50), np.float32))
 """
 LOAD = """

@@ -6,8 +6,8 @@ An interrupted run resumes: each scene's crops are kept in the cache (NIRVANA_CA
 import argparse
 from pathlib import Path
 
-from nirvana.data.lidar.objects import write_objects
-from nirvana.errors import InputError
+from nirvana_core.data.lidar.objects import write_objects
+from nirvana_core.errors import InputError
 
 
 def main() -> None:

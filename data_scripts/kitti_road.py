@@ -12,10 +12,10 @@ import pandas as pd
 from PIL import Image
 from tqdm import tqdm
 
-from nirvana.data.tables.columns import find_column
-from nirvana.data.tables.files import read_chunks
-from nirvana.errors import InputError
-from nirvana.storage import Destination
+from nirvana_core.data.tables.columns import find_column
+from nirvana_core.data.tables.files import read_chunks
+from nirvana_core.errors import InputError
+from nirvana_core.storage import Destination
 
 CLASSES = ("City", "Residential", "Road")
 SIZE = (414, 125)

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from nirvana.data.lidar.simulate import simulate
-from nirvana.errors import InputError
+from nirvana_core.data.lidar.simulate import simulate
+from nirvana_core.errors import InputError
 
 
 def main() -> None:

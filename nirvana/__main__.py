@@ -1,4 +1,4 @@
-from nirvana.cli import main
+from nirvana.command import main
 
 if __name__ == "__main__":
     raise SystemExit(main())

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from nirvana.environment import make_repeatable
+from nirvana_core.environment import make_repeatable
 
 make_repeatable()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)

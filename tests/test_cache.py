@@ -2,8 +2,8 @@ import threading
 
 import pytest
 
-from nirvana import cache, fingerprints
-from nirvana.storage import replacing
+from nirvana_core import cache, fingerprints
+from nirvana_core.storage import replacing
 
 
 def test_an_entry_is_reused_unless_its_key_differs_or_it_is_damaged(tmp_path, monkeypatch):

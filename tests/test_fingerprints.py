@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nirvana import fingerprints
-from nirvana.fingerprints import fingerprint
+from nirvana_core import fingerprints
+from nirvana_core.fingerprints import fingerprint
 
 NOTEBOOK = """
 import functools
@@ -65,7 +65,7 @@ def test_only_an_edit_that_an_experiment_reaches_changes_its_fingerprint(old, ne
 
 
 def test_a_fingerprint_is_the_same_in_another_process():
-    code = f"{NOTEBOOK}\nfrom nirvana.fingerprints import fingerprint\nprint(fingerprint(experiment))"
+    code = f"{NOTEBOOK}\nfrom nirvana_core.fingerprints import fingerprint\nprint(fingerprint(experiment))"
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert printed.strip() == fingerprint(experiment_of(NOTEBOOK))
 

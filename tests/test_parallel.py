@@ -14,9 +14,9 @@ import pytest
 from distributed import Client
 from threadpoolctl import threadpool_info
 
-from nirvana.errors import InputError
-from nirvana.parallel import CORES, connect, each, in_chunks, stop_if_cancelled
-from nirvana.storage import cache_folder
+from nirvana_core.errors import InputError
+from nirvana_core.parallel import CORES, connect, each, in_chunks, stop_if_cancelled
+from nirvana_core.storage import cache_folder
 
 PATIENCE = 60  # seconds; only a failing test waits this long
 
@@ -59,13 +59,13 @@ def test_results_are_the_same_on_a_cluster_that_gains_a_worker_and_loses_one(clu
     first = add_worker()
     connect(address).close()
     late = add_worker()
-    monkeypatch.setattr("nirvana.parallel.connect", Client)  # so that only the first connection prepares workers
+    monkeypatch.setattr("nirvana_core.parallel.connect", Client)  # so that only the first connection prepares workers
     doomed = first.pid
 
     def job(seed):
         if os.getpid() == doomed:
             os.kill(doomed, 9)
-        from nirvana.models import recipes, training
+        from nirvana_core.models import recipes, training
 
         X = np.random.default_rng(seed).normal(size=(300, 5))
         rows = X, X.argmax(axis=1)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn import metrics
 
-from nirvana import scores
+from nirvana_core import scores
 
 
 def detector(seed, count=2000):

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from nirvana.errors import InputError
-from nirvana.storage import BOOKKEEPING, Destination, finish_writing
+from nirvana_core.errors import InputError
+from nirvana_core.storage import BOOKKEEPING, Destination, finish_writing
 
 OLD = {"a.txt": "old a", "deep/b.txt": "old b", "gone/c.txt": "old c"}
 NEW = {"a.txt": "new a", "deep/b.txt": "new b", "d.txt": "new d"}

@@ -15,12 +15,11 @@ import nbformat
 import papermill
 from nbclient.exceptions import DeadKernelError
 
-from nirvana.errors import InputError
 from nirvana.publish import kernels
 from nirvana.publish.jobs import Job
 from nirvana.publish.notebooks import Notebook
-from nirvana.publish.terminal import say
-from nirvana.storage import cache_folder, data_folder
+from nirvana_core.errors import InputError, say
+from nirvana_core.storage import cache_folder, data_folder
 
 AT_ONCE = min(2, os.cpu_count() or 1)  # while one notebook draws on one core, the other computes on all
 SECONDS_BETWEEN_COUNTS = 15

@@ -7,14 +7,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from nirvana.data.cases import BUILT_IN, Case
-from nirvana.errors import InputError
+from nirvana.cases import BUILT_IN, Case
 from nirvana.publish import ownership
 from nirvana.publish.jobs import Job
 from nirvana.publish.ownership import CELLS, RUN, files_of
 from nirvana.publish.report import RECORD
-from nirvana.storage import checksums
 from nirvana.study import members
+from nirvana_core.errors import InputError
+from nirvana_core.storage import checksums
 
 Entry = dict[str, Any]  # a line of a notebook's record
 

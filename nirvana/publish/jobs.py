@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nirvana.data.cases import BUILT_IN, Case
-from nirvana.fingerprints import versions
+from nirvana.cases import BUILT_IN, Case
 from nirvana.publish.notebooks import Notebook
-from nirvana.source import source_digest
-from nirvana.storage import data_folder
 from nirvana.study import members
+from nirvana_core.fingerprints import versions
+from nirvana_core.own_code import source_digest
+from nirvana_core.storage import data_folder
 
 # No notebook's result depends on these parts of the package.
-NOT_USED_BY_NOTEBOOKS = ("cli/", "docs/", "notebooks/", "publish/pages/", "publish/site/")
+NOT_USED_BY_NOTEBOOKS = ("command.py", "commands/", "docs/", "notebooks/", "publish/pages/", "publish/site/")
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nirvana.data.cases import Case
-from nirvana.errors import InputError, suggest
-from nirvana.source import PACKAGE
+from nirvana import PACKAGE
+from nirvana.cases import Case
 from nirvana.study import members
+from nirvana_core.errors import InputError, suggest
 
 KINDS = ("table", "images", "points", "panel")
 

@@ -8,7 +8,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from nirvana.storage import Destination, checksum, checksums
+from nirvana_core.storage import Destination, checksum, checksums
 
 RUN = "run.json"  # in a case's folder: how it was run and what it found
 CELLS = "notebooks.json"  # in a case's folder: the text of its notebooks and tables, from which its pages are made

@@ -14,12 +14,12 @@ from typing import Any
 import pandas as pd
 from IPython.display import display
 
-from nirvana.errors import InputError
 from nirvana.publish.figures import figure_files, figure_of
 from nirvana.publish.latex import to_latex
 from nirvana.publish.tables import grid_of, tidy_csv, to_html, with_row_labels
 from nirvana.study import claims
 from nirvana.study.claims import Claim
+from nirvana_core.errors import InputError
 
 RECORD = "record.jsonl"  # a line for each thing that a notebook has reported
 Claims = str | Claim | Sequence[str | Claim]

@@ -6,14 +6,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from nirvana.errors import InputError
+from nirvana import PACKAGE
 from nirvana.publish import ownership
 from nirvana.publish.ownership import CELLS, COMMITTED, RUN, files_of, read_json, read_ours
 from nirvana.publish.tables import Grid
-from nirvana.publish.text import with_interval
-from nirvana.source import PACKAGE
-from nirvana.storage import Destination, checksum, finish_writing
 from nirvana.study.claims import ANSWERS, CLAIMS
+from nirvana_core.errors import InputError
+from nirvana_core.storage import Destination, checksum, finish_writing
+from nirvana_core.text import with_interval
 
 Record = dict[str, Any]  # a verdict with its numbers and wording, as `claims.judge` gives it
 KINDS = ("panel", "paper's data", "own data", "stand-in", "other data", "simulated")  # in the order of the pages

@@ -13,15 +13,14 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from nirvana.data.cases import BUILT_IN, Case
-from nirvana.errors import InputError, MissingData
+from nirvana.cases import BUILT_IN, Case
 from nirvana.publish import ownership
 from nirvana.publish.jobs import Job, digest, plan, sizes_and_dates
 from nirvana.publish.notebooks import read_notebooks, shipped
-from nirvana.publish.terminal import say
-from nirvana.source import source_digest
-from nirvana.storage import BOOKKEEPING, Destination, write_text
 from nirvana.study import members
+from nirvana_core.errors import InputError, MissingData, say
+from nirvana_core.own_code import source_digest
+from nirvana_core.storage import BOOKKEEPING, Destination, write_text
 
 
 @contextmanager
@@ -61,7 +60,7 @@ def _without_missing_backbone(jobs: list[Job], were_named: bool) -> list[Job]:
     """Images need a pretrained network, which is fetched here rather than halfway through a notebook."""
     needing = {job.case.name for job in jobs if job.case.kind == "images" and not job.is_done()}
     if needing:
-        from nirvana.data.images.images import weights_folder
+        from nirvana_core.data.images import weights_folder
 
         try:
             weights_folder()
@@ -88,7 +87,7 @@ def _run(jobs: list[Job], profile: str, scheduler: str | None) -> None:
     from nirvana.publish.execute import run_jobs
 
     if scheduler:
-        from nirvana.parallel import connect
+        from nirvana_core.parallel import connect
 
         connect(scheduler).close()
         os.environ["NIRVANA_SCHEDULER"] = scheduler

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nirvana.publish.text import html_text, markdown, number, to_csv, with_interval
+from nirvana_core.text import html_text, markdown, number, to_csv, with_interval
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ import numpy as np
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import minmax_scale
 
-from nirvana.mc_dropout.loading import open_model
-from nirvana.storage import data_folder
 from nirvana.study.members import AUTHORS_NETWORK
 from nirvana.study.protocols import PUBLISHED_TEST_SHARE
 from nirvana.study.study import Study
 from nirvana.study.trials import Part
+from nirvana_core.models.files import open_model
+from nirvana_core.storage import data_folder
 
 AUTHORS_SEED = 10
 

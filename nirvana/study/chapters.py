@@ -8,7 +8,7 @@ from types import ModuleType
 import nbformat
 from IPython.core.inputtransformer2 import TransformerManager
 
-from nirvana.errors import InputError
+from nirvana_core.errors import InputError
 
 DEFINITIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef)
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nirvana.data.cases import Case
-from nirvana.errors import InputError, suggest
+from nirvana.cases import Case
+from nirvana_core.errors import InputError, suggest
 
 if TYPE_CHECKING:
     from nirvana.study.intervals import Estimate

@@ -8,9 +8,9 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from nirvana.data.cases import BUILT_IN, Case
-from nirvana.errors import MissingData
-from nirvana.storage import data_folder
+from nirvana.cases import BUILT_IN, Case
+from nirvana_core.errors import MissingData
+from nirvana_core.storage import data_folder
 
 # The wheel's satimage is the built-in case satellite.
 BUNDLED = (
@@ -61,7 +61,7 @@ def _download_missing(files: list[tuple[str, str, str]]) -> None:
     """Each file is its address, its checksum and its path under NIRVANA_DATA."""
     for url, sha256, path in files:
         if not (data_folder() / path).exists():
-            from nirvana.data.download import download
+            from nirvana.cases import download
 
             download(url, sha256, data_folder() / path)
 

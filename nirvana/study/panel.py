@@ -8,10 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nirvana.data.datasets import Data
-from nirvana.errors import InputError
-from nirvana.fingerprints import versions
-from nirvana.models.recipes import recipe_for
 from nirvana.study import intervals, members, running
 from nirvana.study.claims import Claim, claim_named
 from nirvana.study.intervals import Estimate, Statistic
@@ -19,6 +15,10 @@ from nirvana.study.profiles import profile_named
 from nirvana.study.protocols import FOLDS, HELD_OUT
 from nirvana.study.study import Study, checksum_of
 from nirvana.study.trials import Setup
+from nirvana_core.data.arrays import Data
+from nirvana_core.errors import InputError
+from nirvana_core.fingerprints import versions
+from nirvana_core.models.recipes import recipe_for
 
 MOST_ROWS = {"smoke": 600, "default": 5000, "paper": 50_000}
 SMALLER_SIZES: dict[str, dict[str, Any]] = {"default": {"passes": 50, "rates": 7, "rq4_rounds": 5, "round_epochs": 3}}

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from nirvana.errors import InputError, suggest
+from nirvana_core.commands.parsing import EFFORTS
+from nirvana_core.errors import InputError, suggest
 
 
 @dataclass(frozen=True)
@@ -26,16 +27,16 @@ class Profile:
 ROWS_OVER_ALL_DEALS = 50_000
 PROFILES = {
     "smoke": Profile(
-        "smoke", repeats=1, fewest_deals=1, most_deals=1, rates=3, passes=10, epochs=3,
-        rq4_rounds=2, round_epochs=1, scenes=12,
+        "smoke", repeats=1, fewest_deals=1, most_deals=1, rates=3,
+        rq4_rounds=2, round_epochs=1, scenes=12, **EFFORTS["smoke"],
     ),
     "default": Profile(
-        "default", repeats=3, fewest_deals=2, most_deals=5, rates=12, passes=100, epochs=100,
-        rq4_rounds=10, round_epochs=5, scenes=45,
+        "default", repeats=3, fewest_deals=2, most_deals=5, rates=12,
+        rq4_rounds=10, round_epochs=5, scenes=45, **EFFORTS["default"],
     ),
     "paper": Profile(
-        "paper", repeats=20, fewest_deals=7, most_deals=7, rates=50, passes=100, epochs=500,
-        rq4_rounds=30, round_epochs=5, scenes=45,
+        "paper", repeats=20, fewest_deals=7, most_deals=7, rates=50,
+        rq4_rounds=30, round_epochs=5, scenes=45, **EFFORTS["paper"],
     ),
 }  # fmt: skip
 

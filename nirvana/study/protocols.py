@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from nirvana.data import splits
-from nirvana.data.datasets import Data
-from nirvana.data.splits import Split
+from nirvana_core.data import splits
+from nirvana_core.data.arrays import Data
+from nirvana_core.data.splits import Split
 
 PUBLISHED = "as published"
 NO_LEAKS = "without the leaks"

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from nirvana.cache import remember
-from nirvana.errors import InputError
-from nirvana.fingerprints import fingerprint
-from nirvana.parallel import each
 from nirvana.study.progress import with_progress
 from nirvana.study.protocols import deal_of
 from nirvana.study.trials import Setup, Trial
+from nirvana_core.cache import remember
+from nirvana_core.errors import InputError
+from nirvana_core.fingerprints import fingerprint
+from nirvana_core.parallel import each
 
 Experiment = Callable[[Trial], Any]
 

@@ -11,15 +11,8 @@ import keras
 import numpy as np
 import pandas as pd
 
-from nirvana.data import datasets
-from nirvana.data.cases import BUILT_IN, Case, case_named
-from nirvana.data.splits import Split
-from nirvana.errors import InputError, suggest
-from nirvana.fingerprints import versions
-from nirvana.models import pipeline
-from nirvana.models.recipes import recipe_for
-from nirvana.storage import checksum
-from nirvana.study import intervals, members, published, running
+from nirvana.cases import BUILT_IN, Case, case_named
+from nirvana.study import intervals, loading, members, published, running
 from nirvana.study.intervals import Estimate, Statistic
 from nirvana.study.profiles import profile_named
 from nirvana.study.protocols import (
@@ -34,12 +27,19 @@ from nirvana.study.protocols import (
     draw_split,
 )
 from nirvana.study.trials import Setup, Trial
+from nirvana_core.data.arrays import Data
+from nirvana_core.data.splits import Split
+from nirvana_core.errors import InputError, suggest
+from nirvana_core.fingerprints import versions
+from nirvana_core.models import training
+from nirvana_core.models.recipes import recipe_for
+from nirvana_core.storage import checksum
 
 MOST_LONG_DEALS = 2
 MOST_LONG_REPEATS = 2
 
 
-def checksum_of(data: datasets.Data) -> str:
+def checksum_of(data: Data) -> str:
     checksum = hashlib.sha256(np.ascontiguousarray(data.X))
     checksum.update(np.ascontiguousarray(data.y))
     return checksum.hexdigest()
@@ -66,7 +66,7 @@ class Study:
         self.case = (Case(**case) if isinstance(case, dict) else case_named(str(case), label=label)).as_found()
         self.network = self.case.network if network is None else network
         self.recipe = recipe_for("dense" if self.case.kind == "points" else self.case.kind, self.network)
-        self.data = datasets.load(self.case, self.sizes.scenes)
+        self.data = loading.load(self.case, self.sizes.scenes)
         self.classes, self.regression = self.data.classes, not self.data.classes
         if self.regression:
             self.case = replace(self.case, task="regression")
@@ -88,7 +88,7 @@ class Study:
     def train(self, X: np.ndarray, y: np.ndarray, split: Split) -> keras.Model:
         """The study's network, trained on the split's training rows of inputs that are already scaled."""
         rows, stop = (X[split.train], y[split.train]), (X[split.stop], y[split.stop])
-        return pipeline.train(self.recipe, rows, stop, len(self.classes), self.sizes.epochs, self.seed, remember=True)
+        return training.train(self.recipe, rows, stop, len(self.classes), self.sizes.epochs, self.seed, remember=True)
 
     def _setup(self, network: str | None) -> Setup:
         recipe = self.recipe if network is None else recipe_for(network, self.network)

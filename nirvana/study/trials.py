@@ -7,19 +7,19 @@ import keras
 import numpy as np
 import pandas as pd
 
-from nirvana.data import splits
-from nirvana.data.cases import Case
-from nirvana.data.datasets import Data
-from nirvana.errors import InputError
-from nirvana.generating.retraining import Retraining
-from nirvana.mc_dropout.measures import quantify
-from nirvana.mc_dropout.sampling import predict, sample, uncertainty
-from nirvana.models import pipeline
-from nirvana.models.copying import copy_of
-from nirvana.models.recipes import Recipe
-from nirvana.scores import is_wrong
+from nirvana.cases import Case
 from nirvana.study import protocols
 from nirvana.study.profiles import Profile
+from nirvana_core.data import splits
+from nirvana_core.data.arrays import Data
+from nirvana_core.errors import InputError
+from nirvana_core.mc_dropout.measures import quantify
+from nirvana_core.mc_dropout.sampling import predict, sample, uncertainty
+from nirvana_core.models import training
+from nirvana_core.models.networks import copy_of
+from nirvana_core.models.recipes import Recipe
+from nirvana_core.models.training import Retraining
+from nirvana_core.scores import is_wrong
 
 SEEDS_PER_STUDY = 1000  # Each repeat has its own seed, and no two studies' seeds overlap.
 SEEDS_PER_MEMBER = 10_000_000  # The same holds for the members of an ensemble.
@@ -75,7 +75,7 @@ class Trial:
         split = protocols.draw_split(data, case.kind, protocol, repeat, setup.seed)
         if min(map(len, split)) < 2:
             raise InputError(f"{case.name} has too few rows ({len(data.y)}) to split for a study.")
-        prepared = pipeline.prepare_and_train(
+        prepared = training.prepare_and_train(
             data,
             split,
             self.recipe,
@@ -111,7 +111,7 @@ class Trial:
         """Another network on this split, with `changes` to its recipe. Each `member` starts from other weights."""
         seed = self.seed + SEEDS_PER_MEMBER * member
         recipe, epochs = replace(self.recipe, **changes), epochs or self.sizes.epochs
-        return pipeline.train(recipe, self.train.xy, self.stop.xy, len(self.classes), epochs, seed, remember=True)
+        return training.train(recipe, self.train.xy, self.stop.xy, len(self.classes), epochs, seed, remember=True)
 
     def retraining(
         self, start: keras.Model | None = None, epochs: int | None = None, keep_best: bool = False

@@ -1,6 +1,6 @@
 import pytest
 
-from nirvana.cli import main
+from nirvana.command import main
 
 
 @pytest.fixture

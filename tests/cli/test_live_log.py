@@ -9,8 +9,9 @@ import pytest
 from generated_logs import readings
 
 import nirvana
-from nirvana.cli import main, new_rows
-from nirvana.data.tables import files
+from nirvana.command import main
+from nirvana_core.commands import new_rows
+from nirvana_core.data.tables import files
 
 LOG = readings(2000, slow=True).drop(columns="strain")
 LOG = LOG.assign(

@@ -11,9 +11,9 @@ from keras import layers
 from PIL import Image
 
 import nirvana
-from nirvana.cli import main
-from nirvana.data.lidar.simulate import simulate
-from nirvana.validator.inputs import Inputs
+from nirvana.command import main
+from nirvana_core.data.lidar.simulate import simulate
+from nirvana_core.validator.inputs import Inputs
 
 FIT = ["--label", "state", "--drop", "strain", "--profile", "smoke"]
 ADDED = ["prediction", "p_wrong", "flagged", "reason", "entropy", "variance"]

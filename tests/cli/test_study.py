@@ -10,10 +10,10 @@ import pandas as pd
 import pytest
 from generated import plant
 
-from nirvana.cli import main
-from nirvana.data import datasets
-from nirvana.data.cases import case_named
-from nirvana.errors import InputError
+from nirvana.cases import case_named
+from nirvana.command import main
+from nirvana.study import loading
+from nirvana_core.errors import InputError
 
 README = (Path(__file__).parents[2] / "README.md").read_text()
 MARKUP = "<script>$x_1$ & 100%"
@@ -91,5 +91,5 @@ def test_a_misspelt_key_in_a_case_file_is_an_error(tmp_path):
 
 @pytest.mark.parametrize(("name", "shape", "classes"), [("satellite", (6435, 36), 6), ("power-plant", (9568, 4), 0)])
 def test_bundled_cases_have_their_documented_size(name, shape, classes):
-    data = datasets.load(case_named(name))
+    data = loading.load(case_named(name))
     assert (data.X.shape, len(data.classes)) == (shape, classes)

@@ -20,9 +20,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
 import nirvana
-from nirvana.cli import main
-from nirvana.errors import InputError
-from nirvana.validator import ledger
+from nirvana.command import main
+from nirvana_core.errors import InputError
+from nirvana_core.validator import ledger
 
 FIT = ["--label", "state", "--predictions", "alarm"]
 SPELLINGS = ["%Y-%m-%d %H:%M:%S", "%d.%m.%Y %H:%M", "%Y-%m-%dT%H:%M:%S.000Z", "%b %d %Y %I:%M %p"]

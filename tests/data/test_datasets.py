@@ -5,11 +5,12 @@ import pandas as pd
 import pytest
 from generated import plant
 
-from nirvana.data.cases import case_named, own_case
-from nirvana.data.datasets import load
-from nirvana.data.scaling import Scaling
-from nirvana.data.tables import kinds, loading
-from nirvana.errors import InputError
+from nirvana.cases import case_named, own_case
+from nirvana.study.loading import load
+from nirvana_core.data import datasets
+from nirvana_core.data.scaling import Scaling
+from nirvana_core.data.tables import kinds
+from nirvana_core.errors import InputError
 
 
 @pytest.fixture
@@ -82,7 +83,7 @@ def test_many_categories_take_memory_in_proportion_or_are_refused(loaded, monkey
     tracemalloc.stop()
     assert data.X.shape[1] == 5 + 40 and peak < 5000 * 900 * 8 / 3
     assert not data.schema.read_frame(table)[1].any()
-    monkeypatch.setattr(loading, "MAX_INPUT_CELLS", 1_000_000)
+    monkeypatch.setattr(datasets, "MAX_INPUT_CELLS", 1_000_000)
     with pytest.raises(InputError, match=r'limit of 1,000,000 cells.*"part"'):
         loaded(table, options={"keep_all": True})
 

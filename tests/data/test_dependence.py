@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
-from nirvana.data.dependence import find_dependence, overlap
+from nirvana_core.data.dependence import find_dependence, overlap
 
 seeds = st.integers(0, 9999)
 

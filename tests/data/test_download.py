@@ -5,8 +5,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from nirvana.data.download import download
-from nirvana.errors import MissingData
+from nirvana.cases import download
+from nirvana_core.errors import MissingData
 
 CONTENT = b"range,move\n1.5,left\n" * 100
 SHA256 = hashlib.sha256(CONTENT).hexdigest()
@@ -56,7 +56,7 @@ def test_a_failed_download_leaves_nothing_and_says_what_to_do(server, tmp_path, 
 
 @pytest.mark.parametrize("listening", [False, True])
 def test_a_refusing_or_silent_server_is_given_up_on(tmp_path, monkeypatch, listening):
-    monkeypatch.setattr("nirvana.data.download.PATIENCE", 0.2)
+    monkeypatch.setattr("nirvana.cases.PATIENCE", 0.2)
     with socket.socket() as port:
         port.bind(("127.0.0.1", 0))
         if listening:

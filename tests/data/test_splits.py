@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nirvana.data import splits
-from nirvana.data.scaling import Scaling
-from nirvana.errors import InputError
+from nirvana_core.data import splits
+from nirvana_core.data.scaling import Scaling
+from nirvana_core.errors import InputError
 
 
 @given(st.integers(60, 600), st.integers(3, 30), st.integers(0, 99))

@@ -9,9 +9,9 @@ from keras import layers
 from sklearn.neighbors import KernelDensity
 
 import nirvana
-from nirvana.errors import InputError
-from nirvana.generating import compare
-from nirvana.generating.generators import METHODS
+from nirvana_core.errors import InputError
+from nirvana_core.generating import compare
+from nirvana_core.generating.generators import METHODS
 
 
 def lengths(noise):

@@ -7,7 +7,7 @@ import pytest
 from keras import layers
 
 import nirvana
-from nirvana.errors import InputError
+from nirvana_core.errors import InputError
 
 
 def rows(count, seed):

@@ -4,8 +4,8 @@ import pytest
 from keras import layers
 
 import nirvana
-from nirvana.generating import nsga2
-from nirvana.generating.arguments import Request
+from nirvana_core.generating import nsga2
+from nirvana_core.generating.request import Request
 
 
 @pytest.fixture(scope="module")

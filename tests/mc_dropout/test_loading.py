@@ -9,9 +9,9 @@ import tf_keras
 from keras import layers
 
 import nirvana
-from nirvana.errors import InputError
-from nirvana.mc_dropout.loading import open_model, save_model
-from nirvana.mc_dropout.sampling import predict
+from nirvana_core.errors import InputError
+from nirvana_core.mc_dropout.sampling import predict
+from nirvana_core.models.files import open_model, save_model
 
 old = tf_keras.layers
 pytestmark = pytest.mark.filterwarnings("ignore:You are saving your model as an HDF5")

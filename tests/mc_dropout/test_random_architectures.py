@@ -7,7 +7,7 @@ from keras import layers
 from scipy import special, stats
 
 import nirvana
-from nirvana.mc_dropout.sampling import HEAD_PAYS_FROM, predict
+from nirvana_core.mc_dropout.sampling import HEAD_PAYS_FROM, predict
 
 PASSES = 600
 

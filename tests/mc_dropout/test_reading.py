@@ -16,10 +16,10 @@ from scipy import special
 from threadpoolctl import threadpool_info
 
 import nirvana
-from nirvana.errors import InputError
-from nirvana.mc_dropout import tracing
-from nirvana.mc_dropout.reading import prepare
-from nirvana.mc_dropout.sampling import HEAD_PAYS_FROM, last_hidden, predict
+from nirvana_core.errors import InputError
+from nirvana_core.mc_dropout import tracing
+from nirvana_core.mc_dropout.reading import prepare
+from nirvana_core.mc_dropout.sampling import HEAD_PAYS_FROM, last_hidden, predict
 
 ALMOST_NO_DROPOUT = 1e-9
 

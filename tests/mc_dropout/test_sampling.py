@@ -11,11 +11,11 @@ from keras import layers
 from scipy import special, stats
 
 import nirvana
-from nirvana.errors import InputError
-from nirvana.mc_dropout import tracing
-from nirvana.mc_dropout.dense_head import dense_head
-from nirvana.mc_dropout.reading import prepare
-from nirvana.mc_dropout.sampling import HEAD_PAYS_FROM, predict
+from nirvana_core.errors import InputError
+from nirvana_core.mc_dropout import tracing
+from nirvana_core.mc_dropout.dense_head import dense_head
+from nirvana_core.mc_dropout.reading import prepare
+from nirvana_core.mc_dropout.sampling import HEAD_PAYS_FROM, predict
 
 
 def sequential(shape, *stack):
@@ -246,7 +246,7 @@ def test_measures_match_their_definitions(passes, count, classes, seed):
 
 
 def test_importing_and_help_load_no_heavy_library():
-    code = "import sys; from nirvana.cli.commands import parser; parser().format_help(); print(*sys.modules)"
+    code = "import sys; from nirvana.command import parser; parser().format_help(); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"tensorflow", "open3d", "numpy"} & set(loaded)
 

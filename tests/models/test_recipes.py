@@ -7,13 +7,12 @@ import pytest
 from keras import layers
 
 import nirvana
-from nirvana.errors import InputError
-from nirvana.mc_dropout.sampling import predict
-from nirvana.models import training
-from nirvana.models.copying import copy_of
-from nirvana.models.networks import build
-from nirvana.models.recipes import recipe_for
-from nirvana.parallel import each
+from nirvana_core.errors import InputError
+from nirvana_core.mc_dropout.sampling import predict
+from nirvana_core.models import training
+from nirvana_core.models.networks import build, copy_of
+from nirvana_core.models.recipes import recipe_for
+from nirvana_core.parallel import each
 
 X = np.random.default_rng(0).normal(size=(300, 5)).astype(np.float32)
 

@@ -6,14 +6,13 @@ import pytest
 import tensorflow as tf
 from keras import layers
 
-from nirvana.errors import InputError
-from nirvana.mc_dropout.sampling import predict
-from nirvana.models import training
-from nirvana.models.copying import copy_of
-from nirvana.models.networks import build
-from nirvana.models.pointnet import PointFeatures
-from nirvana.models.recipes import RECIPES
-from nirvana.parallel import each
+from nirvana_core.errors import InputError
+from nirvana_core.mc_dropout.sampling import predict
+from nirvana_core.models import training
+from nirvana_core.models.networks import build, copy_of
+from nirvana_core.models.pointnet import PointFeatures
+from nirvana_core.models.recipes import RECIPES
+from nirvana_core.parallel import each
 
 X = np.random.default_rng(0).normal(size=(600, 5)).astype(np.float32)
 y = X[:, :3].argmax(axis=1)

@@ -8,10 +8,10 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
-from nirvana.cli import main
-from nirvana.data import download
-from nirvana.errors import MissingData
+from nirvana import cases
+from nirvana.command import main
 from nirvana.publish.site import building
+from nirvana_core.errors import MissingData
 
 PARAMETERS = 'case = "satellite"\nprofile = "default"\nseed = 0\nrate = 0.1\nout = None'
 SET_UP = """
@@ -19,7 +19,7 @@ from types import SimpleNamespace
 import matplotlib.pyplot as plt
 import pandas as pd
 from nirvana import Claim, Report
-from nirvana.data.cases import BUILT_IN, Case
+from nirvana.cases import BUILT_IN, Case
 from nirvana.study import members
 from nirvana.study.intervals import Estimate
 
@@ -64,7 +64,7 @@ def workbook(tmp_path, monkeypatch):
         book.downloads.append(url)
         raise MissingData(f"Could not download {url}.")
 
-    monkeypatch.setattr(download, "download", offline)
+    monkeypatch.setattr(cases, "download", offline)
     monkeypatch.setattr(building, "_write_html", lambda *arguments: None)
     return book
 

@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlparse
 import pytest
 from playwright.sync_api import Error, expect, sync_playwright
 
-from nirvana.cli import main
+from nirvana.command import main
 
 pytestmark = pytest.mark.browser
 SIZES = {"desktop": {"width": 1366, "height": 768}, "phone": {"width": 390, "height": 844}}

@@ -3,7 +3,7 @@
 from nirvana.publish.ownership import read_ours
 from nirvana.publish.pages.writing import write_pages
 from nirvana.publish.results import read_results
-from nirvana.storage import checksums
+from nirvana_core.storage import checksums
 
 
 def test_every_result_is_marked_as_committed_and_has_its_files(committed_reports):

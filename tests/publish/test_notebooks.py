@@ -12,8 +12,8 @@ import pytest
 from nirvana.publish.execute import run_notebook
 from nirvana.publish.notebooks import Notebook, shipped
 from nirvana.publish.pages.papers import PAPERS
-from nirvana.storage import checksums
 from nirvana.study.claims import CLAIMS
+from nirvana_core.storage import checksums
 
 ROOT = Path(__file__).parents[2]
 NOTEBOOKS = sorted(shipped("notebooks").glob("*.ipynb"))

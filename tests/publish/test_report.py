@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from PIL import Image
 
-from nirvana.data.cases import BUILT_IN
-from nirvana.errors import InputError
+from nirvana.cases import BUILT_IN
 from nirvana.fonts import _family_that_has
 from nirvana.publish.latex import to_latex
 from nirvana.publish.report import RECORD, Report
 from nirvana.publish.tables import Grid, stacked, to_markdown
-from nirvana.publish.text import markdown
+from nirvana_core.errors import InputError
+from nirvana_core.text import markdown
 
 ROWS = pd.DataFrame({"kind": list("aabb"), "rate": [0.1, 0.3] * 2, "step": [1, 1, 2, 2], "f1": [0.5, 0.6, 0.7, 0.8]})
 

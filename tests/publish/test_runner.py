@@ -11,9 +11,9 @@ import pandas as pd
 import psutil
 import pytest
 
-from nirvana.cli import main
+from nirvana.command import main
 from nirvana.publish import runner
-from nirvana.storage import checksums
+from nirvana_core.storage import checksums
 
 ROOT = Path(__file__).parents[2]
 TABLE = "report.table({!r}, pd.DataFrame({{'x': [{}]}}), 'A table.')"

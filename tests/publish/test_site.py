@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from nirvana.cli import main
+from nirvana.command import main
 from nirvana.publish.notebooks import shipped
 from nirvana.publish.pages.links import with_links_moved
 from nirvana.publish.site import building
-from nirvana.storage import checksums
+from nirvana_core.storage import checksums
 
 RELEASED = Path(__file__).with_name("released")
 

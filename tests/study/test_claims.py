@@ -3,11 +3,11 @@ from dataclasses import replace
 import pytest
 
 from nirvana import Claim
-from nirvana.data.cases import BUILT_IN
-from nirvana.errors import InputError
+from nirvana.cases import BUILT_IN
 from nirvana.study import members
 from nirvana.study.claims import CLAIMS, judge
 from nirvana.study.intervals import Estimate
+from nirvana_core.errors import InputError
 
 SATELLITE = BUILT_IN["satellite"]
 

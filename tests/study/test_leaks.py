@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from nirvana import Study, protocols
-from nirvana.data import datasets
-from nirvana.data.cases import BUILT_IN
+from nirvana.cases import BUILT_IN
 from nirvana.study.protocols import HELD_OUT, PUBLISHED, draw_split
+from nirvana_core.data import datasets
 
 UNTOUCHED = 100  # The first test rows keep their inputs, and show what was learnt.
 

@@ -6,7 +6,7 @@ import nbformat
 import pytest
 
 import nirvana
-from nirvana.errors import InputError
+from nirvana_core.errors import InputError
 
 ROOT = Path(__file__).parents[2]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))

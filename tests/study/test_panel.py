@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from nirvana import Panel, Study, authors_run
-from nirvana.data import bundled
+from nirvana import Panel, Study, authors_run, bundled
 from nirvana.study import members
 
 
@@ -49,7 +48,7 @@ def test_each_data_set_weighs_the_same_and_adam_stays_out_of_the_verdict():
 def test_every_download_is_pinned_and_a_member_that_cannot_be_had_is_named(monkeypatch, tmp_path):
     asked = []
     monkeypatch.setenv("NIRVANA_DATA", str(tmp_path))
-    monkeypatch.setattr("nirvana.data.download.download", lambda url, sha256, path: asked.append((url, sha256)))
+    monkeypatch.setattr("nirvana.cases.download", lambda url, sha256, path: asked.append((url, sha256)))
     messages = " ".join(members.fetch("default"))
     assert len(asked) > 40
     assert all(re.search(r"/[0-9a-f]{40}/", url) and len(sha256) == 64 for url, sha256 in asked)

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nirvana.data.datasets import Data
 from nirvana.study.protocols import FOLDS, FORWARD, HELD_OUT, NO_LEAKS, PUBLISHED, SMALLER_TRAINING, draw_split
+from nirvana_core.data.arrays import Data
 
 ROWS = 1800
 

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 import nirvana
-from nirvana import protocols, scores
+from nirvana import protocols
+from nirvana_core import scores
 
 IMPORTS = "import functools, time\nfrom pathlib import Path\nimport pandas as pd\n"
 READ = "def experiment(trial{}): return dict(k=pd.read_csv({}).k[0], when=time.time_ns())\n"
@@ -53,15 +54,17 @@ def test_a_function_that_a_notebook_replaces_neither_gets_nor_leaves_a_stored_re
 
 
 def test_an_edit_anywhere_in_the_package_counts_but_for_its_plots_and_pages(tmp_path):
-    package = shutil.copytree(Path(nirvana.__file__).parent, tmp_path / "nirvana")
-    program = "import time; from nirvana.cache import remember; print(remember('test', 1, time.time_ns))"
+    for package in ("nirvana", "nirvana_core"):
+        shutil.copytree(Path(nirvana.__file__).parents[1] / package, tmp_path / package)
+    program = "import time, nirvana; from nirvana_core.cache import remember; print(remember('test', 1, time.time_ns))"
 
     def result_after_editing(name):
-        with (package / name).open("a") as file:
+        with (tmp_path / name).open("a") as file:
             file.write("\n")
         return subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, env=os.environ)
 
-    edits = ["__main__.py", "study/plots/style.py", "publish/site/conf.py", "generating/nsga2.py", "data/cases.toml"]
+    edits = ["__main__.py", "study/plots/style.py", "publish/site/conf.py", "cases.toml"]
+    edits = [*(f"nirvana/{name}" for name in edits), "nirvana_core/generating/nsga2.py"]
     results = list(map(result_after_editing, edits))
     assert results[0] == results[1] == results[2]
     assert len(set(results[2:])) == 3

@@ -7,9 +7,9 @@ import pytest
 from generated import plant
 
 from nirvana import Study
-from nirvana.errors import InputError
 from nirvana.study.protocols import HELD_OUT, PUBLISHED
 from nirvana.study.running import as_table
+from nirvana_core.errors import InputError
 
 
 @pytest.mark.parametrize(

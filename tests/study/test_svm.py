@@ -1,7 +1,8 @@
 import numpy as np
 import pandas as pd
 
-from nirvana import PaperValidator, scores
+from nirvana import PaperValidator
+from nirvana_core import scores
 
 
 def test_the_papers_svm_memorises_noise():

@@ -7,10 +7,10 @@ from generated_logs import xy
 from keras import layers
 
 import nirvana
-from nirvana import scores
-from nirvana.errors import InputError
-from nirvana.models.training import fit
-from nirvana.validator.default_network import DEFAULT_RECIPES, class_weights
+from nirvana_core import scores
+from nirvana_core.errors import InputError
+from nirvana_core.models.training import fit
+from nirvana_core.validator.default_network import DEFAULT_RECIPES, class_weights
 
 TABLE, NAMES = xy(900)
 X, Y = TABLE.to_numpy(np.float32), (NAMES == "ok").to_numpy(int)

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nirvana
-from nirvana.errors import InputError
-from nirvana.validator import history, policy, signals
+from nirvana_core.errors import InputError
+from nirvana_core.validator import history, policy, signals
 
 X, Y = xy(4000, 0, slow=True)
 NEW = X[2000:]

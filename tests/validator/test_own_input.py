@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 import nirvana
-from nirvana.errors import InputError
+from nirvana_core.errors import InputError
 
 TABLE = readings(240)
 Y, STEP = TABLE.state, np.digitize(TABLE.strain, [0, 1])  # STEP says much about Y, so that a change to it shows

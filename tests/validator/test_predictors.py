@@ -16,9 +16,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import nirvana
-from nirvana import scores
-from nirvana.errors import InputError
-from nirvana.validator.forest import Forest
+from nirvana_core import scores
+from nirvana_core.errors import InputError
+from nirvana_core.validator.learners import Forest
 
 X, NAMES = xy(1000)
 Y = (NAMES == "ok").to_numpy(int)

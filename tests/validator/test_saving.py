@@ -14,8 +14,8 @@ from generated_logs import by_flow, xy
 from keras import layers
 
 import nirvana
-from nirvana.errors import InputError
-from nirvana.validator.reference_models import ReferenceModels
+from nirvana_core.errors import InputError
+from nirvana_core.validator.reference_models import ReferenceModels
 
 RELEASED = Path(__file__).parents[1] / "released"
 ADDED = ["prediction", "p_wrong", "flagged", "entropy", "variance"]
@@ -90,7 +90,7 @@ def test_a_kill_while_saving_keeps_the_old_validator_and_its_leftovers_go_with_t
     folder = shutil.copytree(saved, tmp_path / "v")
     program = f"""
 import os, pathlib, signal
-from nirvana.validator import folder
+from nirvana_core.validator import folder
 with folder.check_destination({str(folder)!r}).writing() as draft:
     (draft / "arrays.npz").write_text("rows")
     os.kill(os.getpid(), signal.SIGKILL)
@@ -168,7 +168,8 @@ def test_format_1_opens_whole_and_can_be_saved_in_its_place(name, words, tmp_pat
 
 
 @pytest.mark.parametrize(
-    ("name", "model"), [("format2", None), ("format2-log", None), ("format2-python", lambda X: by_flow(X[["flow"]]))]
+    ("name", "model"),
+    [("format2", None), ("format2-log", None), ("format2-python", lambda X: by_flow(X[["flow"]])), ("format3", None)],
 )
 def test_a_released_format_opens_with_the_answers_that_it_was_saved_with(name, model, tmp_path):
     expected = pd.read_csv(RELEASED / f"{name}.csv").fillna({"reason": ""})
@@ -177,6 +178,11 @@ def test_a_released_format_opens_with_the_answers_that_it_was_saved_with(name, m
         found = nirvana.load(folder, model).explain(expected)
         pd.testing.assert_frame_equal(found, expected[list(found)], atol=1e-4, check_dtype=False)
     assert nirvana.load(tmp_path, model).update(expected, expected.state).promise_.kind == "long run"
+
+
+def test_a_stored_pointnet_opens_with_the_answers_that_it_was_saved_with():
+    network = nirvana.open_model(RELEASED / "pointnet.keras")
+    np.testing.assert_allclose(network(np.arange(15.0).reshape(1, 5, 3) / 10), [[0.43556944, 0.56443059]], atol=1e-6)
 
 
 def test_a_keras_validator_refuses_another_model():

@@ -5,12 +5,10 @@ from hypothesis import strategies as st
 from mapie.risk_control.methods import compute_hoeffding_bentkus_p_value
 from scipy import stats
 
-from nirvana.validator.grounds import Grounds
-from nirvana.validator.labels import Labels
-from nirvana.validator.policy import Policy
-from nirvana.validator.rules import Record
-from nirvana.validator.targets import Target
-from nirvana.validator.thresholds import across_stretches, with_confidence
+from nirvana_core.validator.grounds import Grounds
+from nirvana_core.validator.labels import Labels
+from nirvana_core.validator.policy import Policy
+from nirvana_core.validator.thresholds import Record, Target, across_stretches, with_confidence
 
 LABELS = Labels(["ok", "fault"])
 LOG = Grounds("estimate", is_log=True)

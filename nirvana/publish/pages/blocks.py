@@ -8,7 +8,7 @@ from urllib.parse import quote
 from nirvana.publish.answers import Answer
 from nirvana.publish.results import CaseResult, Record
 from nirvana.publish.tables import Grid, pipe_table, to_markdown
-from nirvana.publish.text import html_text, markdown
+from nirvana_core.text import html_text, markdown
 
 MOST_ROWS_SHOWN = 120
 FORMAT_NAMES = {"png": "PNG", "pdf": "PDF", "csv": "CSV", "tex": "LaTeX"}

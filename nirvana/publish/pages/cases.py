@@ -11,7 +11,7 @@ from nirvana.publish.pages import blocks
 from nirvana.publish.pages.blocks import Page, link, section
 from nirvana.publish.pages.links import with_links_moved
 from nirvana.publish.results import CaseResult
-from nirvana.publish.text import markdown
+from nirvana_core.text import markdown
 
 
 def _described(value: Any) -> str:

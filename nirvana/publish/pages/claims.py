@@ -11,7 +11,7 @@ from nirvana.publish.pages.papers import PAPERS, paper_of
 from nirvana.publish.results import CaseResult, Record, claim_keys, verdicts_on
 from nirvana.publish.scorecard import table_of_verdicts
 from nirvana.publish.tables import Grid
-from nirvana.publish.text import markdown, number, to_csv, with_interval
+from nirvana_core.text import markdown, number, to_csv, with_interval
 
 RULE = (
     "Each claim has a statistic and a line. It **does not hold** (No) if the statistic's 95% interval on held-out "

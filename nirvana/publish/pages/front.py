@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from nirvana.data.cases import BUILT_IN
+from nirvana.cases import BUILT_IN
 from nirvana.publish import answers
 from nirvana.publish.answers import Answer
 from nirvana.publish.pages import blocks, forest
 from nirvana.publish.pages.blocks import Page, link, section
 from nirvana.publish.pages.papers import PAPERS, citation, paper_of
 from nirvana.publish.results import CaseResult, Record, verdicts_on
-from nirvana.publish.text import markdown
+from nirvana_core.text import markdown
 
 QUESTION = "Does Monte Carlo dropout tell when a network is wrong?"
 VALIDATOR_REPORT = "validator/report.md"

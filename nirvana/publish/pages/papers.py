@@ -13,8 +13,8 @@ from nirvana.publish.pages import blocks
 from nirvana.publish.pages.blocks import Page
 from nirvana.publish.results import CaseResult
 from nirvana.publish.tables import stacked
-from nirvana.publish.text import markdown, to_csv
 from nirvana.study.claims import CLAIMS
+from nirvana_core.text import markdown, to_csv
 
 PAPERS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
 

@@ -10,7 +10,7 @@ from nirvana.publish.pages.cases import case_page
 from nirvana.publish.pages.claims import scorecard_page
 from nirvana.publish.pages.papers import PAPERS, paper_page
 from nirvana.publish.results import CaseResult
-from nirvana.storage import checksums
+from nirvana_core.storage import checksums
 
 
 def _write(page: Page, folder: Path) -> dict[str, Any]:

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from sphinx.cmd.build import build_main
 
-from nirvana.errors import InputError
 from nirvana.publish import answers, ownership
 from nirvana.publish.ownership import SITE_FILES, SUMMARY, read_ours, write_ours
 from nirvana.publish.pages.front import VALIDATOR_PAGE
 from nirvana.publish.pages.writing import write_pages
 from nirvana.publish.results import CaseResult, read_results
 from nirvana.publish.site.sources import lay_out
-from nirvana.storage import checksums
+from nirvana_core.errors import InputError
+from nirvana_core.storage import checksums
 
 
 def _public_files(pages: Path, results: list[CaseResult]) -> dict[str, Path]:

@@ -5,8 +5,8 @@ import re
 import textwrap
 
 import nirvana
+from nirvana import PACKAGE
 from nirvana.publish.pages.blocks import code
-from nirvana.source import PACKAGE
 
 Definition = ast.FunctionDef | ast.ClassDef
 
@@ -57,11 +57,11 @@ def _offered_by(module: str) -> list[Definition]:
 
 def python_reference() -> str:
     blocks = ["# Python reference", "Every name that `nirvana` offers, and the `Trial` that an experiment is given."]
-    for name, module in (nirvana.PUBLIC_NAMES | {"Trial": "study.trials"}).items():
-        offered = _offered_by(f"nirvana.{module}")
+    for name, module in (nirvana.PUBLIC_NAMES | {"Trial": "nirvana.study.trials"}).items():
+        offered = _offered_by(module)
         definition = next((node for node in offered if node.name == name), None)
         blocks.append(f"## `{name}`")
-        blocks += _entry(name, definition) if definition else _docstring(_parsed(f"nirvana.{module}"))
+        blocks += _entry(name, definition) if definition else _docstring(_parsed(module))
         if not isinstance(definition, ast.FunctionDef):  # a class has methods, and a module has functions
             for member in _public(definition.body) if definition else offered:
                 blocks += [f"### `{name}.{member.name}`", *_entry(f"{name}.{member.name}", member)]

@@ -1,6 +1,6 @@
 """What the three LIDAR chapters share: their sizes, the choice of objects, and the tables of results."""
 
-from nirvana.data.lidar.faults import FAULTS, turned
+from nirvana.study.faults import FAULTS, turned
 from nirvana.study.lidar.objects import centimetres, evenly_by_class, first_sweep, fullest_of_each_class
 from nirvana.study.lidar.results import (
     History,

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nirvana.data.lidar import loading, objects
+from nirvana.study import loading
 from nirvana.study.study import Study
 from nirvana.study.trials import Part
+from nirvana_core.data.lidar import objects
 
 
 def centimetres(norm: Any) -> Any:

@@ -6,14 +6,14 @@ import keras
 import numpy as np
 import pandas as pd
 
-from nirvana import scores
-from nirvana.mc_dropout.sampling import predict
-from nirvana.models.training import mean_loss
 from nirvana.study import protocols
 from nirvana.study.intervals import Statistic
 from nirvana.study.published import PRINTED
 from nirvana.study.study import Study
 from nirvana.study.trials import Trial
+from nirvana_core import scores
+from nirvana_core.mc_dropout.sampling import predict
+from nirvana_core.models.training import mean_loss
 
 METRICS = ["accuracy", "precision", "recall", "f1"]
 SPLIT = ["network", "protocol", "repeat"]

@@ -5,10 +5,10 @@ import itertools
 import numpy as np
 import pandas as pd
 
-from nirvana.generating import nsga2
-from nirvana.generating.arguments import Request
 from nirvana.study.lidar.objects import centimetres
 from nirvana.study.trials import Part, Trial
+from nirvana_core.generating import nsga2
+from nirvana_core.generating.request import Request
 
 WEIGHTS = (0.9, 0.6, 0.3, 0.1)
 # The 16 settings of the paper's Table 2, by the names that its printed values have.

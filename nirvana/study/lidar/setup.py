@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 
-from nirvana.models.copying import copy_of
 from nirvana.study.running import Experiment
 from nirvana.study.study import Study
 from nirvana.study.trials import Trial
+from nirvana_core.models.networks import copy_of
 
 OWN_NETWORK = "own network"
 

@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
-from nirvana.data.images.groups import read_groups
-from nirvana.errors import InputError
+from nirvana_core.data.image_folders import read_groups
+from nirvana_core.errors import InputError
 
 NAMES = pd.Series(["cat/a.jpg", "cat/b.jpg", "dog/c.jpg", "dog/d.jpg"])
 CLEAN = "file,group\ncat/a.jpg,north\ncat/b.jpg,south\ndog/c.jpg,north\ndog/d.jpg,south\n"

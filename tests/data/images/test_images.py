@@ -12,8 +12,8 @@ import pandas as pd
 import pytest
 from PIL import ExifTags, Image
 
-from nirvana.data.images import images
-from nirvana.errors import InputError, MissingData
+from nirvana_core.data import images
+from nirvana_core.errors import InputError, MissingData
 
 
 def picture(path, size=(64, 40), seed=0):
@@ -90,7 +90,7 @@ def test_features_follow_the_content_and_not_the_name_or_the_neighbours(tmp_path
 
 def test_an_unreachable_hub_is_reported_without_loading_tensorflow(tmp_path):
     code = (
-        "import sys; from nirvana.data.images import images\n"
+        "import sys; from nirvana_core.data import images\n"
         "try: images.embed(sys.argv[1:])\n"
         "except images.MissingData as error: print(error, 'tensorflow' in sys.modules)"
     )

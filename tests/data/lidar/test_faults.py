@@ -1,7 +1,7 @@
 import numpy as np
 from scipy.spatial.distance import pdist
 
-from nirvana.data.lidar import faults
+from nirvana.study import faults
 
 CLOUDS = np.random.default_rng(0).normal(size=(2, 333, 3)).astype(np.float32)
 

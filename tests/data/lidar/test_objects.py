@@ -11,12 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from nirvana.data.cases import BUILT_IN, own_case
-from nirvana.data.lidar.kitti import drives, recording_days
-from nirvana.data.lidar.objects import clouds, first_sweep, is_lidar, read_objects, write_objects
-from nirvana.data.lidar.simulate import simulate
-from nirvana.data.lidar.sweeps import Sweep
-from nirvana.errors import InputError
+from nirvana.cases import BUILT_IN, own_case
+from nirvana_core.data.lidar.kitti import drives, recording_days
+from nirvana_core.data.lidar.objects import clouds, first_sweep, is_lidar, read_objects, write_objects
+from nirvana_core.data.lidar.simulate import simulate
+from nirvana_core.data.lidar.sweeps import Sweep
+from nirvana_core.errors import InputError
 
 # The camera's (right, down, ahead) is the sensor's (-y, -z, x). The car is 10 m ahead and 2 m to the right.
 CALIBRATION = "R0_rect: 1 0 0 0 1 0 0 0 1\nTr_velo_to_cam: 0 -1 0 0 0 0 -1 0 1 0 0 0\n"
@@ -255,7 +255,7 @@ def test_only_changed_scenes_are_cropped_again(kitti, monkeypatch, tmp_path):
 
 def test_a_cache_hit_imports_no_heavy_library(kitti):
     read_objects(kitti)
-    code = "import sys, nirvana.data.lidar.objects as o; o.read_objects(sys.argv[1]); print(*sys.modules)"
+    code = "import sys, nirvana_core.data.lidar.objects as o; o.read_objects(sys.argv[1]); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code, kitti], text=True).split()
     assert not {"open3d", "tensorflow", "keras"} & set(modules)
 

@@ -4,9 +4,9 @@ import shutil
 import numpy as np
 import pytest
 
-from nirvana.data.lidar.objects import clouds, first_sweep, read_objects
-from nirvana.data.lidar.simulate import simulate
-from nirvana.errors import InputError
+from nirvana_core.data.lidar.objects import clouds, first_sweep, read_objects
+from nirvana_core.data.lidar.simulate import simulate
+from nirvana_core.errors import InputError
 
 CLASSES = ["animal", "bicycle", "bus", "car", "emergency_vehicle", "motorcycle", "other_vehicle", "pedestrian", "truck"]
 
@@ -60,7 +60,7 @@ def test_other_data_is_never_replaced(tmp_path):
 
 
 def test_an_interrupted_run_leaves_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr("nirvana.data.lidar.simulate.describe", None)
+    monkeypatch.setattr("nirvana_core.data.lidar.simulate.describe", None)
     with pytest.raises(TypeError):
         simulate(tmp_path / "out", scenes=1)
     assert not contents(tmp_path / "out")

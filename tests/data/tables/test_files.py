@@ -10,11 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nirvana.data.tables import blocks, delimited, workbooks
-from nirvana.data.tables.columns import ROW_NAMES
-from nirvana.data.tables.files import read_chunks
-from nirvana.data.tables.schema import Column, Schema
-from nirvana.errors import InputError
+from nirvana_core.data.tables import blocks, delimited, workbooks
+from nirvana_core.data.tables.columns import ROW_NAMES
+from nirvana_core.data.tables.files import read_chunks
+from nirvana_core.data.tables.schema import Column, Schema
+from nirvana_core.errors import InputError
 
 PLAIN = "flow,level,mode\n1.5,20,auto\n2.5,30,off\n3.5,40,auto\n"
 CELLS = {"flow": ["1.5", "2.5", "3.5"], "level": ["20", "30", "40"], "mode": ["auto", "off", "auto"]}

@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nirvana.data.cases import own_case
-from nirvana.data.datasets import load
-from nirvana.data.tables.categories import distinct, to_codes
-from nirvana.data.tables.files import read_chunks
-from nirvana.data.tables.numbers import parse_number, to_numbers
-from nirvana.data.tables.times import holds_times, read_log_times, time_order
-from nirvana.errors import InputError
+from nirvana.cases import own_case
+from nirvana_core.data.datasets import load
+from nirvana_core.data.tables.categories import distinct, to_codes
+from nirvana_core.data.tables.files import read_chunks
+from nirvana_core.data.tables.numbers import parse_number, to_numbers
+from nirvana_core.data.tables.times import holds_times, read_log_times, time_order
+from nirvana_core.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error")
 

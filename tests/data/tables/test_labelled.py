@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.datasets import load_iris
 
-from nirvana.data.tables import rows
-from nirvana.data.tables.labelled import read_labelled
-from nirvana.data.tables.labels import match_labels, typed_classes
-from nirvana.errors import InputError
+from nirvana_core.data.tables import rows
+from nirvana_core.data.tables.labelled import read_labelled
+from nirvana_core.data.tables.labels import match_labels, typed_classes
+from nirvana_core.errors import InputError
 
 ROWS = 120
 MOMENTS = pd.date_range("2024-01-10 22:00", periods=ROWS, freq="90min")

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nirvana.data.tables.schema import Column, Schema
+from nirvana_core.data.tables.schema import Column, Schema
 
 SCHEMA = Schema(
     (

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nirvana.data.tables.times import holds_times, read_log_times, read_times, time_order
-from nirvana.errors import InputError
+from nirvana_core.data.tables.times import holds_times, read_log_times, read_times, time_order
+from nirvana_core.errors import InputError
 
 
 def seconds(moments):

@@ -1,5 +1,0 @@
-"""The `nirvana` command."""
-
-from nirvana.cli.commands import main
-
-__all__ = ["main"]

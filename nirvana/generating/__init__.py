@@ -1,5 +1,0 @@
-"""Inputs that a model is unsure of, and training on them."""
-
-from nirvana.generating.generators import compare
-
-__all__ = ["compare"]

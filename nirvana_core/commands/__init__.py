@@ -1,0 +1,1 @@
+"""The commands `fit`, `check` and `update`. Each imports heavy libraries only when it runs."""

@@ -1,0 +1,157 @@
+"""Folders of images, and each image as pixels or as the features of a frozen pretrained CNN, the backbone."""
+
+import functools
+import io
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from PIL import Image, ImageOps
+from tqdm import tqdm
+
+from nirvana_core.cache import cached
+from nirvana_core.errors import InputError, MissingData
+from nirvana_core.storage import PATIENCE
+
+BACKBONE = "timm/resnet18.a1_in1k"
+FEATURES = 512
+LONGEST_SIDE = 416
+SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}  # Pillow's name for each number of channels
+UNREADABLE = (OSError, SyntaxError, ValueError, Image.DecompressionBombError)
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+def list_images(folder: Path | str) -> pd.DataFrame:
+    """Columns file and label, sorted by file. The label is the first sub-folder, or "" for an image outside any."""
+    folder = Path(folder)
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Give a folder with one sub-folder of images for each class.")
+    rows = []
+    for entry in sorted(folder.iterdir()):  # level by level, so that a class's folder may be a link
+        for file in sorted(entry.rglob("*")) if entry.is_dir() else [entry]:
+            hidden = any(part.startswith(".") for part in file.relative_to(folder).parts)
+            if file.suffix.lower() in SUFFIXES and not hidden and not file.is_dir():
+                rows.append((file, entry.name if entry.is_dir() else ""))
+    if not rows:
+        raise InputError(f"{folder} has no images ({', '.join(SUFFIXES)}). Put them in one sub-folder for each class.")
+    return pd.DataFrame(rows, columns=["file", "label"])
+
+
+def _open(content: bytes, keep_alpha: bool = False) -> Image.Image:
+    """The image upright, from 0 to 255. Grey of more than 8 bits comes as floats, and any other as RGB or RGBA."""
+    image = ImageOps.exif_transpose(Image.open(io.BytesIO(content)))
+    if image.mode in ("I", "F") or image.mode.startswith("I;16"):  # converting would clip these to black or white
+        return Image.fromarray(_from_0_to_255(np.asarray(image)))
+    if not image.has_transparency_data:
+        return image.convert("RGB")
+    image = image.convert("RGBA")
+    return image if keep_alpha else _flattened(image)
+
+
+def _from_0_to_255(values: np.ndarray) -> np.ndarray:
+    """Whole numbers are taken for 16 bits, and floats for the first usual range that holds them."""
+    tops = (1, 255, 65_535) if values.dtype.kind == "f" else (65_535,)
+    values = np.nan_to_num(values.astype(float), posinf=0, neginf=0)
+    low, high = values.min(), values.max()
+    for top in tops:
+        if low >= -0.05 * high and high <= 1.05 * top:  # filtering overshoots a little
+            return (values * 255 / top).clip(0, 255).astype(np.float32)
+    return (255 * (values - low) / (high - low or 1)).astype(np.float32)
+
+
+def _flattened(image: Image.Image) -> Image.Image:
+    """The image on white, as a viewer shows it, or on black if all that it shows is white."""
+    brightness, alpha = np.moveaxis(np.asarray(image.convert("LA")), -1, 0)
+    is_white_ink = alpha.any() and brightness[alpha > 0].min() > 230
+    background = Image.new("RGBA", image.size, "black" if is_white_ink else "white")
+    return Image.alpha_composite(background, image).convert("RGB")
+
+
+def pixels(content: bytes) -> np.ndarray:
+    """The backbone's input: (height, width, 3) from 0 to 1, shrunk to its longest side if the image is larger."""
+    image = _open(content)
+    image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+    channels = np.atleast_3d(np.asarray(image, np.float32))
+    return np.broadcast_to(channels, (image.height, image.width, 3)) / 255
+
+
+def read_image(file: Path, shape: Sequence[int]) -> np.ndarray:
+    """A model's input of `shape`, as float32 from 0 to 255. All NaN if the file cannot be read.
+
+    `shape` is (height, width), or that and the channels: 1 for grey, 2 for grey and alpha, 3 for RGB, 4 for RGBA.
+    """
+    height, width, channels = (*shape, 1)[:3]
+    if channels not in MODES:
+        raise InputError(f"The model takes images of {channels} channels, and image files have 1 to 4 (channels last).")
+    try:
+        image = _open(Path(file).read_bytes(), keep_alpha=channels in (2, 4))
+    except UNREADABLE:
+        return np.full(shape, np.nan, np.float32)
+    if image.mode == "F":
+        opaque = Image.new("F", image.size, 255)
+        bands = {1: [image], 2: [image, opaque], 3: [image] * 3, 4: [image, image, image, opaque]}[channels]
+    else:
+        bands = list(image.convert(MODES[channels]).split())
+    # Band by band, since Pillow would otherwise weigh the colours by alpha.
+    resized = [np.asarray(band.resize((width, height), Image.Resampling.BILINEAR), np.float32) for band in bands]
+    return np.stack(resized, axis=-1).reshape(shape)
+
+
+def weights_folder() -> Path:
+    """The backbone's files in Hugging Face's cache, fetched on first use."""
+    import huggingface_hub as hub
+
+    for name in ("config.json", "model.safetensors"):
+        if isinstance(file := hub.try_to_load_from_cache(BACKBONE, name), str):
+            continue
+        try:
+            # The download itself retries for minutes when offline, so ask once, briefly, first.
+            hub.get_hf_file_metadata(hub.hf_hub_url(BACKBONE, name), timeout=PATIENCE)
+            file = hub.hf_hub_download(BACKBONE, name)
+        except Exception as error:  # its HTTP library's errors share no base with its own, and differ by release
+            raise MissingData(
+                f"Could not fetch the image backbone from huggingface.co ({type(error).__name__}). Run "
+                f'"hf download {BACKBONE}" when online, or copy its result to {hub.constants.HF_HUB_CACHE}.'
+            ) from error
+    return Path(str(file)).parent
+
+
+@functools.cache
+def backbone() -> Callable[[np.ndarray], Any]:
+    """(images, height, width, 3) in [0, 1] -> (images, 512), traced once for all sizes."""
+    folder = weights_folder()  # before the slow imports, so that being offline costs little
+    import keras_hub
+    import tensorflow as tf
+
+    network = keras_hub.models.Backbone.from_preset(str(folder))
+
+    @tf.function(input_signature=[tf.TensorSpec([None, None, None, 3])])
+    def pooled(images: Any) -> Any:
+        return tf.reduce_mean(network((images - IMAGENET_MEAN) / IMAGENET_STD, training=False), axis=[1, 2])
+
+    return pooled
+
+
+@cached
+def image_features(content: bytes) -> np.ndarray:
+    """The features of one image. Batches would save only a fifth on a CPU, and could not be cached by image."""
+    try:
+        image = pixels(content)
+    except UNREADABLE:
+        return np.full(FEATURES, np.nan, np.float32)
+    return backbone()(image[None]).numpy()[0]
+
+
+def embed(files: Sequence[Path]) -> np.ndarray:
+    """(n, 512) float32, each row cached by its file's content. An image that cannot be read gives a row of NaN."""
+    features = np.empty((len(files), FEATURES), np.float32)
+    for row, file in enumerate(tqdm(files, desc="Embedding", unit="image", disable=None, delay=1, leave=False)):
+        try:
+            content = Path(file).read_bytes()
+        except OSError:
+            content = b""
+        features[row] = image_features(content)
+    return features

@@ -1,0 +1,42 @@
+"""Messages for the person at the terminal, and the errors that they can put right."""
+
+import difflib
+import sys
+from collections.abc import Iterable
+
+MOST_LISTED = 20
+
+
+class InputError(ValueError):
+    """Says what is wrong with a user's input, where, and what to do."""
+
+
+class MissingData(InputError):
+    """A case's data is not on this machine. The message says how to get it."""
+
+
+def suggest(name: str, known: Iterable[str], plural: str) -> str:
+    """The end of a message about an unknown name: the closest known one, and a list that `plural` introduces.
+
+    >>> suggest("state", ["time", "State"], "Its columns")
+    'Did you mean "State"? Its columns are: time, State.'
+    """
+    names = {option.casefold(): option for option in known}
+    close = difflib.get_close_matches(name.casefold(), names, n=1)
+    listed = list(names.values())
+    if len(listed) > MOST_LISTED:
+        listed[MOST_LISTED:] = ["..."]
+    options = f"{plural} are: {', '.join(listed)}."
+    return f'Did you mean "{names[close[0]]}"? {options}' if close else options
+
+
+def described(error: Exception) -> str:
+    """An error as one line. That of the operating system is given as its path and its reason."""
+    if isinstance(error, OSError) and error.filename is not None:
+        return f"{error.filename}: {error.strerror}."
+    return " ".join(str(error).split())
+
+
+def say(line: str) -> None:
+    """Print to standard error, which leaves standard output to a command's result."""
+    print(f"{line}\n", end="", file=sys.stderr, flush=True)  # in one piece, so that two threads' lines do not mix
