@@ -32,13 +32,24 @@ help: ## List these commands
 
 # Each notebook that is out of date goes through papermill once for each case, two at a time:
 #
-#   notebooks/NAME.ipynb  --papermill (case, profile, seed, out)-->  reports/CASE/NAME.md, figures/, tables/
+#   notebooks/NAME.ipynb  --plan-->  CASE.NAME/parameters.yaml  --papermill-->  executed.ipynb  --publish-->  reports/
 #
-# Then Sphinx turns those pages into reports/index.html. The call to papermill is in nirvana/publish/execute.py, so
-# that `nirvana reproduce` does the same where there is no Make.
+# `nirvana plan` keeps those files in OUT/.nirvana/work, and writes a job's anew if a checksum of its inputs has changed.
+# It then runs Make in that folder on the two rules below, and keeps other runs out meanwhile.
 reproduce: $(ENV) ## Run the notebooks through papermill into reports/, and print each claim's answer
-	@$(BIN)/nirvana reproduce --notebooks "$$NOTEBOOKS" --out "$$OUT" --profile $(PROFILE) \
-		$(if $(CASES),--cases $(CASES)) $(if $(LABEL),--label="$$LABEL") $(if $(SCHEDULER),--scheduler $(SCHEDULER))
+	@$(BIN)/nirvana plan --notebooks "$$NOTEBOOKS" --out "$$OUT" --profile $(PROFILE) \
+		$(if $(CASES),--cases $(CASES)) $(if $(LABEL),--label="$$LABEL") $(if $(SCHEDULER),--scheduler $(SCHEDULER)) \
+		--then $(MAKE) --jobs=2 --file="$(CURDIR)/Makefile" answers.json
+
+%/executed.ipynb: export NIRVANA_OUT = $(CURDIR)/$(@D)/out
+%/executed.ipynb: export NIRVANA_PROGRESS = $(CURDIR)/$(@D)/progress.txt
+%/executed.ipynb: %/parameters.yaml
+	papermill $*/notebook.ipynb $*/running.ipynb -f $< --cwd "$$NIRVANA_NOTEBOOKS" \
+		-k python3 -l python --no-request-save-on-cell-execute > $*/log.txt 2>&1
+	@mv $*/running.ipynb $@
+
+answers.json: $(JOBS:%=%/executed.ipynb)
+	nirvana publish
 
 accept: $(ENV) ## Mark the results in reports/ as the committed ones, before you commit them
 	@$(BIN)/nirvana accept --reports "$$OUT"
@@ -60,7 +71,7 @@ lint: $(ENV) ## Check style, types and the order of imports between folders
 
 lab: $(ENV) ## Open the start notebook in JupyterLab
 	JUPYTER_PREFER_ENV_PATH=1 TF_NUM_INTRAOP_THREADS=1 TF_ENABLE_ONEDNN_OPTS=0 $(BIN)/jupyter lab \
-		"$$NOTEBOOKS" --LabApp.default_url=/lab/tree/start.ipynb
+		"$$NOTEBOOKS/.." --LabApp.default_url="/lab/tree/$$(basename "$$NOTEBOOKS")/start.ipynb"
 
 data: $(ENV) ## Download the data that may be downloaded
 	@$(BIN)/nirvana data

@@ -58,7 +58,7 @@ def _experiments(trial: Trial) -> dict[str, pd.DataFrame]:
         "answers": RQ0.both_answers(trial),
         "discarded": RQ0.discard_a_fifth(trial),
         "marked": RQ1.top_five_percent(trial),
-        "flags": RQ2.svm_flags(trial, ["rbf"]),
+        "flags": RQ2.svm_flags(trial),
         "swept": RQ3.sweep(trial)["rows"],
         "retrained": RQ4.retrain_each_way(trial, ["random picks"])["rows"],
     }

@@ -37,8 +37,11 @@ class _OneObject(Problem):
     def allowed(self, noise: np.ndarray) -> np.ndarray:
         return self.target.limits.take(np.zeros(len(noise), int)).project(noise.astype(np.float32))
 
+    def measured(self, noise: np.ndarray) -> nsga2.Candidates:
+        return nsga2.measured(self.target.take(np.zeros(len(noise), int)), self.allowed(noise))
+
     def _evaluate(self, noise: np.ndarray, out: dict[str, Any], *args: Any, **kwargs: Any) -> None:
-        out["F"] = nsga2.objectives(self.target.take(np.zeros(len(noise), int)), self.allowed(noise))
+        out["F"] = nsga2.PLAIN.objectives(self.measured(noise)).astype(float)
 
 
 def _stock_search(trial: Trial, objects: Part) -> np.ndarray:
@@ -48,8 +51,8 @@ def _stock_search(trial: Trial, objects: Part) -> np.ndarray:
     for row in range(len(target)):
         problem = _OneObject(target.take(np.array([row])))
         result = minimize(problem, NSGA2(nsga2.PLAIN.population), ("n_gen", nsga2.PLAIN.generations), seed=0)
-        fronts.append(nsga2.Front.from_objectives(problem.allowed(result.X), result.F))
-    return lidar.picked(objects, fronts, alpha=0.6, beta=0.6)
+        fronts.append(nsga2.Front(problem.allowed(result.X), result.F, problem.measured(result.X)))
+    return lidar.picked(objects, fronts, nsga2.PLAIN, alpha=0.6, beta=0.6)
 
 
 def _generators(network: str) -> Iterator[dict[str, Any]]:

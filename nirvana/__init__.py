@@ -46,7 +46,6 @@ PUBLIC_NAMES = {
     "scores": "nirvana_core.scores",
     "plots": "nirvana.study.plots",
     "chapter": "nirvana.study.chapters",
-    "PaperValidator": "nirvana.study.svm",
     "authors_run": "nirvana.study.authors",
     "lidar": "nirvana.study.lidar",
 }

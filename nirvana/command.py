@@ -61,15 +61,20 @@ def _folder(text: str) -> Path:
 def add_commands(commands: Any) -> None:
     purpose = "regenerate the papers' figures and tables, with a verdict on each claim"
     reproduce = add_command(commands, "reproduce", purpose, run_reproduce)
+    plan = add_command(commands, "plan", "for the Makefile: as reproduce, but Make runs the plan", run_reproduce)
+    plan.add_argument("--then", dest="make", nargs=argparse.REMAINDER, required=True, help="the command of Make")
+    reproduce.set_defaults(make=None)
     cases = f"panel, {', '.join(BUILT_IN)}, a .toml case file or a table (default: the panel and all cases with data)"
-    reproduce.add_argument("--cases", nargs="+", metavar="CASE", default=[], help=cases)
-    reproduce.add_argument("--label", metavar="COL", help="the column to predict, for a table among the cases")
-    reproduce.add_argument("--out", type=_folder, metavar="DIR", help="default: reports, or for smoke reports-smoke")
-    add_profile_and_seed(reproduce)
+    for command in (reproduce, plan):
+        command.add_argument("--cases", nargs="+", metavar="CASE", default=[], help=cases)
+        command.add_argument("--label", metavar="COL", help="the column to predict, for a table among the cases")
+        command.add_argument("--out", type=_folder, metavar="DIR", help="default: reports, or for smoke reports-smoke")
+        add_profile_and_seed(command)
+    add_command(commands, "publish", "for the Makefile: write the pages of the plan in this folder", run_publish)
 
     study = add_command(commands, "study", "fit a validator on your data, and run all notebooks on it", run_study)
     add_fit_options(study)
-    for command in (reproduce, study):
+    for command in (reproduce, plan, study):
         command.add_argument("--notebooks", type=_folder, metavar="DIR", help="run these instead of the project's")
         command.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler, such as tcp://host:8786")
 
@@ -85,6 +90,11 @@ def add_commands(commands: Any) -> None:
     add_command(commands, "data", "download what may be downloaded, and say how to get the rest", run_data)
 
 
+def _given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """For an option that is not given, a notebook keeps the value that it was saved with."""
+    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+
+
 def run_reproduce(args: argparse.Namespace) -> None:
     tables = [name for name in args.cases if name not in ("panel", *BUILT_IN) and not name.endswith(".toml")]
     if args.label and not tables:
@@ -97,10 +107,15 @@ def run_reproduce(args: argparse.Namespace) -> None:
     sys.path += [str(_folder(name).absolute().parent) for name in args.cases if name.endswith(".toml")]
     # A smoke run is no result, so it takes the place of none unless it is told to.
     out = args.out or Path("reports-smoke" if args.profile == "smoke" else "reports")
-    options = {"profile": args.profile, "seed": args.seed}
-    answers = runner.reproduce(cases, out, options, args.notebooks, args.scheduler)
-    say(f"The report is up to date: {out / 'index.html'}")
-    print(answers)
+    options = _given(args, "profile", "seed")
+    answers = runner.reproduce(cases, out, options, args.notebooks, args.scheduler, make=args.make)
+    if answers is not None:
+        say(f"The report is up to date: {out / 'index.html'}")
+        print(answers)
+
+
+def run_publish(args: argparse.Namespace) -> None:
+    runner.publish_plan(Path())
 
 
 def run_study(args: argparse.Namespace) -> None:
@@ -113,8 +128,7 @@ def run_study(args: argparse.Namespace) -> None:
     save_and_describe(validator_from(args, out / "validator"), out / "validator", args.replace)
     if args.model:
         say("The notebooks need a network for each split, so they train the paper's. Your model is the validator's.")
-    options = {name: getattr(args, name) for name in ("profile", "seed", "rate", "miss_rate", "confidence")}
-    given = {name: value for name, value in options.items() if value is not None}
+    given = _given(args, "profile", "seed", "rate", "miss_rate", "confidence")
     runner.reproduce([case], out, given, args.notebooks, args.scheduler, about=case.name)
     say(f"The report is up to date: {out / 'index.html'}")
 

@@ -25,8 +25,8 @@ P = ParamSpec("P")
 R = TypeVar("R")
 # fmt: off
 PUBLISHING_LIBRARIES = {
-    "docutils", "furo", "ipykernel", "jupyter-client", "jupyterlab", "markdown-it-py", "matplotlib", "myst-parser",
-    "nbclient", "nbformat", "papermill", "plotly", "seaborn", "sphinx", "tabulate",
+    "docutils", "furo", "ipykernel", "jupyterlab", "markdown-it-py", "matplotlib", "myst-parser",
+    "nbformat", "papermill", "plotly", "pyyaml", "seaborn", "sphinx", "tabulate",
 }
 # fmt: on
 NOT_DATA = (*LIBRARY_FOLDERS, "/proc/", "/sys/", "/dev/")

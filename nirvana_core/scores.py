@@ -12,7 +12,6 @@ from scipy.stats import rankdata
 from sklearn.metrics import roc_auc_score, roc_curve
 
 DISCARDED_SHARES = (0.001, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6)
-SMALLEST_ENTROPY = 1e-6  # bits
 
 
 def is_wrong(prediction: np.ndarray, truth: np.ndarray, tolerance: float | None) -> np.ndarray:
@@ -91,24 +90,6 @@ def discard_curve(table: pd.DataFrame, by: Sequence[str], shares: Sequence[float
         for measure in by
         for share in shares
     )
-
-
-def equation4(table: pd.DataFrame) -> dict[str, float]:
-    """The validator paper's Eq 4 as its text gives it, and as its code computes it. Lower is better.
-
-    Entropy has a floor, or one certain error would make the text's form infinite. A regression's entropy can be
-    negative, so there the uncertainty is the standard deviation over the target's.
-    """
-    wrong = table.wrong.to_numpy()
-    if not _has_both(wrong):
-        return {"text": np.nan, "code": np.nan}
-    uncertainty = np.sqrt(table.variance / table.truth.var()) if is_regression(table) else table.entropy
-    uncertainty = np.maximum(uncertainty.to_numpy(), SMALLEST_ENTROPY)
-    other_terms = uncertainty[~wrong].mean() + 1 / f1(table)
-    return {
-        "text": other_terms + np.mean(1 / uncertainty[wrong]),
-        "code": other_terms + 1 / np.mean(uncertainty[wrong]),
-    }
 
 
 def _has_both(wrong: np.ndarray) -> bool:

@@ -41,10 +41,9 @@ def test_missed_errors_are_counted_at_ten_percent_false_alarms():
     )
 
 
-def test_equation4_and_discarding_by_hand():
+def test_discarding_by_hand():
     table = pd.DataFrame({"truth": [0, 1, 0, 1], "prediction": [0, 1, 1, 0], "entropy": [0.1, 0.3, 0.5, 1.0]})
     table["wrong"] = table.truth != table.prediction
-    assert scores.equation4(table) == pytest.approx({"text": 0.2 + 1.5 + 2, "code": 0.2 + 1 / 0.75 + 2})
     assert list(scores.discard_curve(table, ["entropy"], [0.25, 0.5]).score) == pytest.approx([2 / 3, 1])
 
 

@@ -71,6 +71,8 @@ def general_answers(results: list[CaseResult]) -> list[Answer]:
 
 def opening(answers: list[Answer]) -> tuple[str, str]:
     """The answer to the front page's question: a word or two, and the sentences that explain it."""
+    if departures := dict.fromkeys(each for answer in answers for each in answer.record.get("departures", [])):
+        return "These answers are not about the papers' methods.", f"What differs: {', '.join(departures)}."
     found = {}
     for key in OPENING:
         given = {answer.record["answer"] for answer in answers if answer.record["claim"] == key} - {""}

@@ -1,116 +1,123 @@
-"""Runs jobs through papermill, two at a time, and tells the terminal how far they are."""
+"""Has papermill run the jobs of a plan, through Make or directly, and tells the terminal how far they are."""
 
-import json
-import logging
+import ctypes
 import os
-import re
-import shutil
-import threading
+import signal
+import subprocess
+import sys
+import sysconfig
 import time
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import nbformat
-import papermill
-from nbclient.exceptions import DeadKernelError
-
-from nirvana.publish import kernels
 from nirvana.publish.jobs import Job
-from nirvana.publish.notebooks import Notebook
+from nirvana.publish.ownership import read_json
 from nirvana_core.errors import InputError, say
 from nirvana_core.storage import cache_folder, data_folder
 
-AT_ONCE = min(2, os.cpu_count() or 1)  # while one notebook draws on one core, the other computes on all
+AT_ONCE = 2  # while one notebook draws on one core, the other computes on all
 SECONDS_BETWEEN_COUNTS = 15
+PR_SET_PDEATHSIG = 1  # asks Linux to send a process a signal when its parent ends
 
 
-def run_notebook(notebook: Notebook, executed: Path, parameters: dict[str, Any], variables: dict[str, str]) -> Any:
-    """Run a notebook in its own folder, as JupyterLab does, and save it with its outputs as `executed`."""
-    folders = {"NIRVANA_DATA": str(data_folder().absolute()), "NIRVANA_CACHE": str(cache_folder().absolute())}
-    logging.getLogger("papermill").setLevel(logging.CRITICAL)  # a failure is reported once, by the caller
-    return papermill.execute_notebook(
-        nbformat.reads(json.dumps(notebook.content), as_version=4),
-        str(executed).replace("{", "{{").replace("}", "}}"),  # papermill takes a path for a template
-        parameters,
-        kernel_name="python3",
-        language="python",
-        kernel_manager_class=kernels.manager_for(notebook.path.parent, {**os.environ, **folders, **variables}),
-        progress_bar=False,
-        request_save_on_cell_execute=False,
-        shutdown_kernel="immediate",
-    )
+def _environment(notebooks: Path) -> dict[str, str]:
+    """Makes the kernel this very Python, with the same modules, data and cache."""
+    return dict(os.environ) | {
+        "PATH": os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()]),
+        "PYTHONPATH": os.pathsep.join(sys.path),
+        "JUPYTER_PATH": "",
+        "JUPYTER_PREFER_ENV_PATH": "1",
+        "NIRVANA_NOTEBOOKS": str(notebooks),
+        "NIRVANA_DATA": str(data_folder().absolute()),
+        "NIRVANA_CACHE": str(cache_folder().absolute()),
+    }
 
 
-def _run_job(job: Job) -> None:
-    shutil.rmtree(job.folder, ignore_errors=True)
-    job.out.mkdir(parents=True)
-    parameters = dict(job.parameters)
-    variables = {"NIRVANA_PROGRESS": str(job.progress)}
-    if "out" in job.notebook.parameters:
-        parameters["out"] = str(job.out)
-    else:
-        variables["NIRVANA_OUT"] = str(job.out)
-    try:
-        run_notebook(job.notebook, job.executed, parameters, variables)
-    except papermill.PapermillExecutionError as error:
-        first_line = error.source.strip().partition("\n")[0]
-        raise InputError(
-            f"{job}.ipynb failed in the cell that starts `{first_line}`: {error.ename}: {error.evalue} "
-            f"(the traceback is in {job.executed})"
-        ) from None
-    except DeadKernelError:
-        raise InputError(f"{job}.ipynb stopped because its kernel died, most likely for lack of memory.") from None
-    job.receipt.write_text(job.fingerprint, "utf-8")
+def _start(command: list[str], cleanup: ExitStack, **options: Any) -> subprocess.Popen[bytes]:
+    """The process is ended when `cleanup` closes or, on Linux, if this command is killed."""
+    if sys.platform == "linux":
+        prctl = ctypes.CDLL(None).prctl
+        options["preexec_fn"] = lambda: prctl(PR_SET_PDEATHSIG, int(signal.SIGTERM))
+    process = cleanup.enter_context(subprocess.Popen(command, **options))
+    cleanup.callback(process.terminate)
+    return process
 
 
 class _Progress:
-    """Repeats a running job's latest count: the first at once, and later ones without flooding the terminal."""
+    """Says when a job starts and ends, and repeats its latest count without flooding the terminal."""
 
-    def __init__(self) -> None:
-        self.last: dict[str, tuple[str, float]] = {}
+    def __init__(self, jobs: list[Job]) -> None:
+        self.unfinished = list(jobs)
+        self.started: dict[Path, float] = {}
+        self.counted: dict[Path, tuple[str, float]] = {}
 
-    def show(self, job: Job) -> None:
-        lines = job.progress.read_text("utf-8").split("\n")[:-1] if job.progress.exists() else []
-        line, when = self.last.get(str(job), ("", -float("inf")))
-        if lines and lines[-1] != line and time.monotonic() - when >= SECONDS_BETWEEN_COUNTS:
-            say(f"{job}: {lines[-1]}")
-            self.last[str(job)] = lines[-1], time.monotonic()
+    def wait_and_show(self) -> None:
+        time.sleep(0.1)
+        now = time.monotonic()
+        for job in [job for job in self.unfinished if job.log.exists()]:
+            if job.folder not in self.started:
+                self.started[job.folder] = now
+                say(f"{job} started")
+            counts = job.progress.read_text("utf-8").split("\n")[:-1] if job.progress.exists() else []
+            last_count, when = self.counted.get(job.folder, ("", -float("inf")))
+            if job.executed.exists():
+                self.unfinished.remove(job)
+                say(f"{job} done in {now - self.started[job.folder]:.0f} s")
+            elif counts and counts[-1] != last_count and now - when >= SECONDS_BETWEEN_COUNTS:
+                self.counted[job.folder] = counts[-1], now
+                say(f"{job}: {counts[-1]}")
 
 
-def run_jobs(jobs: list[Job]) -> None:
-    """Run the jobs in this order. After a failure no other starts, and an interrupt ends those that are running."""
-    kernels.import_ahead(for_a_study=any(re.search(r"\b(Study|Panel)\(", job.notebook.code) for job in jobs))
-    stopping = threading.Event()
+def _raise_the_first_failure(jobs: list[Job]) -> None:
+    job = next((job for job in jobs if job.log.exists() and not job.executed.exists()), None)
+    if job is None:
+        return
+    for cell in read_json(job.running).get("cells", []):
+        for error in (output for output in cell.get("outputs", []) if output["output_type"] == "error"):
+            first_line = "".join(cell["source"]).strip().partition("\n")[0]
+            raise InputError(
+                f"{job}.ipynb failed in the cell that starts `{first_line}`: {error['ename']}: {error['evalue']} "
+                f"(the traceback is in {job.running})"
+            )
+    raise InputError(f"{job}.ipynb stopped, most likely because its kernel died for lack of memory. See {job.log}.")
 
-    def run(job: Job) -> None:
-        if stopping.is_set():
-            return
-        started = time.monotonic()
-        say(f"{job} started")
-        try:
-            _run_job(job)
-        except Exception:
-            if not stopping.is_set():
-                say(f"{job} failed. A notebook that is still running may finish, so that its work is kept.")
-            stopping.set()
-            raise
-        say(f"{job} done in {time.monotonic() - started:.0f} s")
 
-    progress = _Progress()
-    futures: dict[Future[None], Job] = {}
-    with ThreadPoolExecutor(AT_ONCE) as pool:
-        try:
-            for job in jobs:
-                futures[pool.submit(run, job)] = job
-            while wait(futures, timeout=1).not_done:
-                for future, job in futures.items():
-                    if future.running():
-                        progress.show(job)
-        except BaseException:
-            stopping.set()
-            while wait(futures, timeout=0.1).not_done:
-                kernels.kill_all()
-            raise
-    for future in futures:
-        future.result()
+def through_make(make: list[str], jobs: list[Job], notebooks: Path, work: Path) -> None:
+    """Run this command of Make in the plan's folder, with the jobs that are to be done as JOBS."""
+    progress, names = _Progress(jobs), " ".join(job.folder.name for job in jobs)
+    with ExitStack() as cleanup:
+        process = _start([*make, f"JOBS={names}"], cleanup, cwd=work, env=_environment(notebooks))
+        while process.poll() is None:
+            progress.wait_and_show()
+    _raise_the_first_failure(jobs)
+    if process.returncode:
+        raise InputError("The report was not changed, for the reason above.")
+
+
+def _papermill(job: Job, notebooks: Path, cleanup: ExitStack) -> subprocess.Popen[bytes]:
+    """The same call as the Makefile's."""
+    command = [sys.executable, "-m", "papermill", job.source.name, job.running.name, "-f", job.parameter_file.name]
+    command += ["--cwd", str(notebooks), "-k", "python3", "-l", "python", "--no-request-save-on-cell-execute"]
+    variables = _environment(notebooks) | {"NIRVANA_OUT": str(job.out), "NIRVANA_PROGRESS": str(job.progress)}
+    with job.log.open("wb") as log:
+        return _start(command, cleanup, cwd=job.folder, env=variables, stdout=log, stderr=log)
+
+
+def without_make(jobs: list[Job], notebooks: Path) -> None:
+    """Run the jobs in this order. After a failure no other starts, but one that is running may finish."""
+    progress, waiting = _Progress(jobs), list(jobs)
+    running: dict[subprocess.Popen[bytes], Job] = {}
+    with ExitStack() as cleanup:
+        while waiting or running:
+            if waiting and len(running) < AT_ONCE:
+                job = waiting.pop(0)
+                running[_papermill(job, notebooks, cleanup)] = job
+            for process in [process for process in running if process.poll() is not None]:
+                job = running.pop(process)
+                if process.returncode:
+                    waiting.clear()
+                else:
+                    job.running.rename(job.executed)
+            progress.wait_and_show()
+    _raise_the_first_failure(jobs)

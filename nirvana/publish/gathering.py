@@ -10,6 +10,7 @@ from typing import Any
 from nirvana.cases import BUILT_IN, Case
 from nirvana.publish import ownership
 from nirvana.publish.jobs import Job
+from nirvana.publish.notebooks import ADVICE_ON_SHARED_NAMES
 from nirvana.publish.ownership import CELLS, RUN, files_of
 from nirvana.publish.report import RECORD
 from nirvana.study import members
@@ -31,7 +32,7 @@ def _entries(job: Job) -> list[Entry]:
 def _files(job: Job, entries: list[Entry]) -> dict[str, Path]:
     """Each file of the job by its name in the case's folder. One that no report made may be raw data, so is private."""
     reported = {name for entry in entries if "stem" in entry for name in files_of(entry)}
-    files = {f"private/{job.executed.name}": job.executed}
+    files = {f"private/{job.notebook.path.name}": job.executed}
     for file in sorted(job.out.rglob("*")):
         name = file.relative_to(job.out).as_posix()
         if file.is_file() and name != RECORD:
@@ -52,7 +53,7 @@ def _refuse_shared_names(jobs: list[Job]) -> None:
                 who = f"Both {earlier.notebook.path.name} and {job.notebook.path.name} write {name}"
                 if earlier is job:
                     who = f"{job.notebook.path.name} writes {name} twice"
-                raise InputError(f"{who} for the case {job.case.name}. Give one of them another name.")
+                raise InputError(f"{who} for the case {job.case.name}. {ADVICE_ON_SHARED_NAMES}")
             writers[name.casefold()] = job
 
 
@@ -137,12 +138,14 @@ def _write_case(jobs: list[Job], options: dict[str, Any], folder: Path) -> None:
                 found["findings"].append({key: entry[key] for key in ("text", "finding", "claims")})
     (folder / CELLS).write_text(json.dumps({"cells": cells, "tables": tables}, ensure_ascii=False) + "\n", "utf-8")
 
-    shared = {"profile": {"name": options["profile"]}, "seed": options["seed"]} | _shared_settings([*studies.values()])
+    shared = {"profile": {"name": options["profile"]}, "seed": options.get("seed", 0)} | _shared_settings(
+        [*studies.values()]
+    )
     exceptions = {
         notebook: {name: value for name, value in study.items() if value not in ({}, shared.get(name))}
         for notebook, study in studies.items()
     }
-    finished = datetime.fromtimestamp(max(job.receipt.stat().st_mtime for job in jobs), UTC)
+    finished = datetime.fromtimestamp(max(job.executed.stat().st_mtime for job in jobs), UTC)
     run = {
         "name": case.name,
         "title": case.title,

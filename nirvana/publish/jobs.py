@@ -1,12 +1,15 @@
-"""A job is one notebook on one case. It runs again only when something that it depends on has changed."""
+"""The plan: a job for each notebook and case, whose folder is laid out anew when one of its inputs changes."""
 
 import hashlib
 import importlib.util
 import json
 import re
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import yaml
 
 from nirvana.cases import BUILT_IN, Case
 from nirvana.publish.notebooks import Notebook
@@ -31,13 +34,23 @@ class Job:
         return f"{self.case.name}: {self.notebook.name}"
 
     @property
+    def source(self) -> Path:
+        """A copy of the notebook, under a name that Make and papermill take as it is."""
+        return self.folder / "notebook.ipynb"
+
+    @property
+    def parameter_file(self) -> Path:
+        return self.folder / "parameters.yaml"
+
+    @property
     def out(self) -> Path:
         """Where the notebook's report saves its files."""
         return self.folder / "out"
 
     @property
-    def executed(self) -> Path:
-        return self.folder / self.notebook.path.name
+    def log(self) -> Path:
+        """What papermill has printed. It exists once the job has started."""
+        return self.folder / "log.txt"
 
     @property
     def progress(self) -> Path:
@@ -45,12 +58,27 @@ class Job:
         return self.folder / "progress.txt"
 
     @property
-    def receipt(self) -> Path:
-        """The file that holds the fingerprint once the notebook has run to its end."""
-        return self.folder / "done.txt"
+    def running(self) -> Path:
+        """What papermill writes. It is renamed to `executed` if the notebook runs to its end."""
+        return self.folder / "running.ipynb"
+
+    @property
+    def executed(self) -> Path:
+        return self.folder / "executed.ipynb"
+
+    def _parameter_text(self) -> str:
+        out = {"out": str(self.out)} if "out" in self.notebook.parameters else {}
+        return f"# The checksum of all inputs: {self.fingerprint}\n{yaml.safe_dump(self.parameters | out)}"
 
     def is_done(self) -> bool:
-        return self.receipt.exists() and self.receipt.read_text("utf-8") == self.fingerprint
+        return self.executed.exists() and self.parameter_file.read_text("utf-8") == self._parameter_text()
+
+    def lay_out(self) -> None:
+        """Give the job an empty folder with what papermill needs."""
+        shutil.rmtree(self.folder, ignore_errors=True)
+        self.out.mkdir(parents=True)
+        self.source.write_text(json.dumps(self.notebook.content), "utf-8")
+        self.parameter_file.write_text(self._parameter_text(), "utf-8")
 
 
 def digest(*parts: Any) -> str:
@@ -81,6 +109,11 @@ def _builder_files(case: Case) -> list[Path]:
     return sorted(in_packages) or [Path(str(found.origin))]
 
 
+def _safe_name(name: str) -> str:
+    safe = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    return safe if safe == name else f"{safe}-{digest(name)[:6]}"
+
+
 def plan(cases: list[Case], notebooks: list[Notebook], options: dict[str, Any], work: Path) -> list[Job]:
     """The jobs of these cases. Each notebook gets those of the `options` that it has a parameter for."""
     package = source_digest(NOT_USED_BY_NOTEBOOKS), versions()
@@ -97,5 +130,6 @@ def plan(cases: list[Case], notebooks: list[Notebook], options: dict[str, Any], 
                 cells = [(cell["cell_type"], cell["source"]) for cell in notebook.content["cells"]]
                 used = list(notebook.files_used(str(case.network or "")).values())
                 fingerprint = digest(cells, declared, used, parameters, vars(case), data, package)
-                jobs.append(Job(case, notebook, parameters, fingerprint, work / case.name / notebook.name))
+                folder = work / f"{case.name}.{_safe_name(notebook.name)}"
+                jobs.append(Job(case, notebook, parameters, fingerprint, folder))
     return jobs

@@ -1,6 +1,7 @@
 """What can be told about a notebook without running it: its parameters, its cases and the files that it uses."""
 
 import ast
+import itertools
 import json
 import re
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from nirvana.study import members
 from nirvana_core.errors import InputError, suggest
 
 KINDS = ("table", "images", "points", "panel")
+ADVICE_ON_SHARED_NAMES = "Each figure and table needs a name of its own, and a second verdict on a claim a variant."
 
 
 def shipped(name: str) -> Path:
@@ -69,8 +71,14 @@ class Notebook:
                     found |= _assigned(target, statement.value)
         return found
 
+    @property
+    def items(self) -> set[str]:
+        """The files of those figures and tables whose names are written out in the code."""
+        calls = re.findall(r"""(?m)^report\.(figure|table)\(\s*["']([\w.-]+)["']\s*,""", self.code)
+        return {f"figures/{name}.png" if kind == "figure" else f"tables/{name}.csv" for kind, name in calls}
+
     def runs_on(self, case: Case) -> bool:
-        default = ["points"] if self.name.startswith("lidar_") else ["table", "images"]
+        default = ["points"] if self.name.startswith("lidar") else ["table", "images"]
         kinds = self.content["metadata"].get("nirvana", {}).get("cases", default)
         for kind in kinds:
             if kind not in KINDS:
@@ -127,7 +135,16 @@ def files_beside(folder: Path) -> Iterator[Path]:
 
 
 def read_notebooks(folder: Path) -> list[Notebook]:
-    files = sorted(folder.glob("[!.]*.ipynb"))
+    """All but those that JupyterLab has made and nobody has named yet."""
+    files = [file for file in sorted(folder.glob("[!.]*.ipynb")) if not re.fullmatch(r"Untitled\d*", file.stem)]
     if not files:
         raise InputError(f"There are no notebooks in {folder}. `nirvana notebooks {folder}` puts copies there.")
     return [Notebook.read(file.resolve()) for file in files]
+
+
+def refuse_shared_items(notebooks: list[Notebook]) -> None:
+    """Two of a case's notebooks, such as a chapter and its copy, must not write the same file."""
+    for first, second in itertools.combinations(notebooks, 2):
+        if shared := sorted(first.items & second.items):
+            both = f"Both {first.path.name} and {second.path.name} write {shared[0]}"
+            raise InputError(f"{both}. {ADVICE_ON_SHARED_NAMES}")

@@ -57,7 +57,7 @@ class Report:
 
     def figure(self, name: str, drawn: Any, caption: str, private: bool = False, claim: Claims = ()) -> None:
         """Show a matplotlib figure, axes or a seaborn grid, and save it as PNG and PDF."""
-        files = figure_files(figure_of(drawn), self.case.heading)
+        files, caption = figure_files(figure_of(drawn), self._heading), self._with_caveat(caption)
         image = base64.b64encode(files["png"]).decode()
         shown = _captioned(caption, f'<img src="data:image/png;base64,{image}" alt="{html.escape(caption)}">')
         self._show(shown, self._save("figures", name, files, caption, private, claim))
@@ -76,12 +76,12 @@ class Report:
         The columns mean, low and high are shown as one. `across` names one or two columns whose values become the
         headings of those means. The CSV keeps the table as it was given.
         """
-        table = with_row_labels(table)
+        table, caption = with_row_labels(table), self._with_caveat(caption)
         if "published" in list(table.columns) and table["published"].isna().all():
             table = table.drop(columns="published")
         grid = grid_of(table, across)
         files = {
-            "csv": tidy_csv(table, self.case.heading).encode(),
+            "csv": tidy_csv(table, self._heading).encode(),
             "tex": to_latex(grid, f"{self.case.heading}. {caption}").encode(),
         }
         entry = self._save("tables", name, files, caption, private, claim)
@@ -89,7 +89,7 @@ class Report:
 
     def interactive(self, name: str, figure: Any, caption: str, private: bool = False, claim: Claims = ()) -> None:
         """Show a plotly figure, such as a 3D view to turn. It needs no network, in JupyterLab or on the site."""
-        text = figure.to_json()
+        text, caption = figure.to_json(), self._with_caveat(caption)
         display(_paragraph(caption), raw=True)
         shown = {"application/vnd.plotly.v1+json": json.loads(text), "text/plain": caption}
         self._show(shown, self._save("interactive", name, {"json": text.encode()}, caption, private, claim))
@@ -110,6 +110,7 @@ class Report:
 
         On a claim's page, a finding explains why the result differs from the published number.
         """
+        sentence = self._with_caveat(sentence)
         entry = {"kind": "sentence", "text": sentence, "finding": finding, "claims": _keys(claim)}
         self._show(_paragraph(sentence), entry | {"private": self._is_private(private)})
 
@@ -117,10 +118,31 @@ class Report:
         self, claim: str | Claim, estimate: Any, variant: str = "", published: float = math.nan, untestable: str = ""
     ) -> None:
         """Judge a claim by an estimate from `study.estimate`. `untestable` is a reason to give no verdict."""
-        record = claims.judge(claim, estimate, self.case, variant, published, untestable)
+        record = claims.judge(claim, estimate, self.case, variant, published, untestable, bool(self.study.departures))
+        record["effect"] = self._with_caveat(record["effect"])
+        record["reason"] = "; ".join(filter(None, [record["reason"], *self._marks]))
+        record["departures"] = self.study.departures
         name = f"{record['claim']} {variant}".strip()
         shown = _paragraph(record["effect"], f"{name}. {record['question']} {record['headline']}")
         self._show(shown, {"kind": "claim", "record": record})
+
+    @property
+    def _marks(self) -> list[str]:
+        """Why the next result cannot be taken for a test of the papers, if it cannot."""
+        marks = ["a smoke run, too small to mean anything"] if self.study.sizes.name == "smoke" else []
+        if self.study.departures:
+            marks.append(f"not the paper's method: {', '.join(self.study.departures)}")
+        return marks
+
+    @property
+    def _heading(self) -> str:
+        return "; ".join([self.case.heading, *self._marks])
+
+    def _with_caveat(self, text: str) -> str:
+        caveats = [f"This is {mark}." for mark in self._marks]
+        if self.study.departures:
+            caveats.append('So "as published" means only its way to split and score the rows.')
+        return " ".join(filter(None, [text, *caveats]))
 
     def _is_private(self, private: bool) -> bool:
         """Objects from the built-in simulator are nobody's data, so they may always be shown."""

@@ -1,6 +1,5 @@
 """Finished results, read from a folder of reports, and how they compare with the committed ones."""
 
-import csv
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,10 +9,9 @@ from nirvana import PACKAGE
 from nirvana.publish import ownership
 from nirvana.publish.ownership import CELLS, COMMITTED, RUN, files_of, read_json, read_ours
 from nirvana.publish.tables import Grid
-from nirvana.study.claims import ANSWERS, CLAIMS
+from nirvana.study.claims import CLAIMS
 from nirvana_core.errors import InputError
 from nirvana_core.storage import Destination, checksum, finish_writing
-from nirvana_core.text import with_interval
 
 Record = dict[str, Any]  # a verdict with its numbers and wording, as `claims.judge` gives it
 KINDS = ("panel", "paper's data", "own data", "stand-in", "other data", "simulated")  # in the order of the pages
@@ -82,45 +80,13 @@ class CaseResult:
 
     @cached_property
     def _texts(self) -> dict[str, Any]:
-        return {"cells": {}, "tables": {}} | read_json(self.folder / CELLS)
+        return read_json(self.folder / CELLS)
 
     def cells(self, notebook: str) -> list[dict[str, Any]]:
-        """Release 0.1.0 kept no cells, so its notebooks are one empty cell that shows all their items."""
-        shown = [{"item": item["stem"], "kind": item["kind"]} for item in self.items if item["notebook"] == notebook]
-        return self._texts["cells"].get(notebook, [{"type": "code", "source": "", "shown": shown}])
+        return self._texts["cells"][notebook]
 
     def grid(self, stem: str) -> Grid:
-        if stem in self._texts["tables"]:
-            return Grid(**self._texts["tables"][stem])
-        with (self.folder / f"{stem}.csv").open(encoding="utf-8", newline="") as stream:
-            headings, *rows = (row[1:] for row in csv.reader(stream))
-        return Grid([""] * len(headings), headings, rows)
-
-
-def _from_release(run: dict[str, Any]) -> dict[str, Any]:
-    """The run.json of release 0.1.0 in today's form. Its verdicts keep the statistics that they were made by."""
-
-    def record(old: Record) -> Record:
-        answer = ANSWERS[old["verdict"]]
-        size = with_interval(old["held_out"], old["low"], old["high"])
-        wording = {
-            "question": f"Is this true: {old['says']}?",
-            "answer": answer,
-            "headline": f"{(answer or old['verdict']).capitalize()}.",
-            "effect": f"{old['statistic']}: {size}.",
-            "paper_prints": with_interval(old["published"], None, None),
-        }
-        unknown = dict.fromkeys(["evidence", "paper_says", "we_did", "unit"], "")
-        return old | wording | unknown | {"above": None, "below": None, "margin": 0, "scale": 1}
-
-    return run | {
-        "finished": "",
-        "parameters": {},
-        "exceptions": {},
-        "claims": list(map(record, run["claims"])),
-        "findings": [{"text": text, "finding": True, "claims": []} for text in run["findings"]],
-        "items": [item | {"claims": []} for item in run["items"]],
-    }
+        return Grid(**self._texts["tables"][stem])
 
 
 def read_results(out: Path) -> list[CaseResult]:
@@ -129,8 +95,7 @@ def read_results(out: Path) -> list[CaseResult]:
     committed = read_ours(out / COMMITTED) or read_ours(PACKAGE.parent / "reports" / COMMITTED)
     results = []
     for file in sorted(out.glob(f"[!.]*/{RUN}")):
-        run = _from_release(read_json(file)) if ownership.is_released_run(read_json(file)) else read_ours(file)
-        if run:
+        if run := read_ours(file):
             earlier = committed.get("cases", {}).get(file.parent.name)
             results.append(CaseResult(file.parent, run, earlier and CaseResult(file.parent, earlier)))
     return sorted(results, key=lambda result: (result.run["lidar"], KINDS.index(result.kind)))

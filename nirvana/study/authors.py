@@ -24,9 +24,9 @@ class AuthorsRun(NamedTuple):
 
 
 def authors_run(study: Study) -> AuthorsRun | None:
-    """Their network with their training and test rows. It is None for other data, or without the network's file."""
+    """Their network with its training and test rows. None for other data or methods, or without the network's file."""
     file = data_folder() / AUTHORS_NETWORK
-    if study.case.published != "robot" or not file.is_file():
+    if study.case.published != "robot" or not study.reproduces or not file.is_file():
         return None
     everything = Part(minmax_scale(study.data.X).astype(np.float32), study.data.y, np.arange(len(study.data.y)))
     random = np.random.RandomState(AUTHORS_SEED)

@@ -136,8 +136,12 @@ def judge(
     variant: str = "",
     published: float = math.nan,
     untestable: str = "",
+    departs: bool = False,
 ) -> dict[str, Any]:
-    """The record of one verdict, with its numbers and its wording. `untestable` is a reason to give none."""
+    """The record of one verdict, with its numbers and its wording. `untestable` is a reason to give none.
+
+    A run that `departs` from the paper's method is not set beside the paper's numbers.
+    """
     claim = claim_named(claim)
     estimate = claim.bounded(estimate)
     if case.task == "regression" and claim.key in CLAIMS:
@@ -145,7 +149,7 @@ def judge(
     if not untestable and math.isnan(estimate.low):
         untestable = "too few errors"
     verdict = UNTESTABLE if untestable else claim.verdict(estimate)
-    published, paper_prints = _what_the_paper_prints(claim, case, published)
+    published, paper_prints = (math.nan, "") if departs else _what_the_paper_prints(claim, case, published)
     numbers = {
         "margin": claim.margin,
         "above": claim.above,

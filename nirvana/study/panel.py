@@ -2,23 +2,25 @@
 
 import functools
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from nirvana.study import intervals, members, running
+from nirvana.study import intervals, loading, members, running
 from nirvana.study.claims import Claim, claim_named
+from nirvana.study.departures import Departures
 from nirvana.study.intervals import Estimate, Statistic
+from nirvana.study.layers import HiddenLayers, recipe_from
 from nirvana.study.profiles import profile_named
 from nirvana.study.protocols import FOLDS, HELD_OUT
-from nirvana.study.study import Study, checksum_of
+from nirvana.study.study import checksum_of
 from nirvana.study.trials import Setup
 from nirvana_core.data.arrays import Data
 from nirvana_core.errors import InputError
 from nirvana_core.fingerprints import versions
-from nirvana_core.models.recipes import recipe_for
 
 MOST_ROWS = {"smoke": 600, "default": 5000, "paper": 50_000}
 SMALLER_SIZES: dict[str, dict[str, Any]] = {"default": {"passes": 50, "rates": 7, "rq4_rounds": 5, "round_epochs": 3}}
@@ -37,7 +39,7 @@ def _capped(data: Data, most: int, seed: int) -> Data:
     return data.take(np.sort(np.random.default_rng(seed).permutation(rows)[:most]))
 
 
-class Panel:
+class Panel(Departures):
     """The members that have data on this machine, ready for experiments. The arguments are those of `Study`."""
 
     def __init__(
@@ -48,17 +50,19 @@ class Panel:
         label: str | None = None,
         network: Any = None,
         rate: float | None = None,
+        layers: Mapping[str, HiddenLayers] | None = None,
     ) -> None:
         if (case["name"] if isinstance(case, dict) else case) != "panel" or label:
             raise InputError('The panel has its own data sets, so its case is "panel". Open a chapter for one case.')
         self.case, self.seed, self.rate = members.CASE, seed, rate
         self.sizes = replace(profile_named(profile), **SMALLER_SIZES.get(profile, {}))
-        self.recipe, self.most_rows = recipe_for("table", network), MOST_ROWS[profile]
+        self.recipe, self.most_rows = recipe_from("table", network, layers), MOST_ROWS[profile]
+        super().__init__({"table": self.recipe}, rate)
         everyone = members.members(profile)
         self.absent = {member.name: member.source for member in everyone if not members.has_data(member)}
         self._setups = []
         for member in filter(members.has_data, everyone):
-            data = _capped(Study(vars(member)).data, self.most_rows, seed)
+            data = _capped(loading.load(member), self.most_rows, seed)
             self._setups.append(Setup(member, data, self.sizes, self.recipe, seed, rate))
         self._checksums = {setup.case.name: checksum_of(setup.data) for setup in self._setups}
 

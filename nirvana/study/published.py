@@ -47,7 +47,8 @@ def laid_out(printed: pd.DataFrame, results: pd.DataFrame, rows: list[str], colu
     both = pd.concat([theirs, results]).astype({"value": float})
     both["protocol"] = pd.Categorical(both.protocol, [PRINTED, *STEPS])
     for key in ("variant", "metric"):
-        both[key] = pd.Categorical(both[key].map(HEADINGS), list(HEADINGS.values()))
+        headings = HEADINGS | {name: name for name in both[key] if name not in HEADINGS}  # such as an added kernel
+        both[key] = pd.Categorical(both[key].map(headings), list(dict.fromkeys(headings.values())))
     table = both.pivot_table("value", rows, columns, observed=True)
     table = table.rename_axis(index=[{"variant": "Model", "protocol": "Protocol"}[key] for key in rows])
     return table.rename_axis(columns=[None] * len(columns))

@@ -3,8 +3,9 @@
 import functools
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -13,7 +14,9 @@ import pandas as pd
 
 from nirvana.cases import BUILT_IN, Case, case_named
 from nirvana.study import intervals, loading, members, published, running
+from nirvana.study.departures import Departures
 from nirvana.study.intervals import Estimate, Statistic
+from nirvana.study.layers import HiddenLayers, recipe_from
 from nirvana.study.profiles import profile_named
 from nirvana.study.protocols import (
     FOLDS,
@@ -37,6 +40,13 @@ from nirvana_core.storage import checksum
 
 MOST_LONG_DEALS = 2
 MOST_LONG_REPEATS = 2
+THINGS = {"table": "rows", "images": "images", "points": "objects"}
+
+
+def _located(case: str) -> str:
+    """A notebook works in its own folder, so a file that is not there is looked for in the project's, one level up."""
+    is_only_above = case not in BUILT_IN and not Path(case).exists() and Path("..", case).exists()
+    return str(Path("..", case)) if is_only_above else case
 
 
 def checksum_of(data: Data) -> str:
@@ -45,12 +55,13 @@ def checksum_of(data: Data) -> str:
     return checksum.hexdigest()
 
 
-class Study:
+class Study(Departures):
     """One case, ready for experiments.
 
     `case` is a built-in case's name, the path of a case file, or the path of a table with its `label` beside it.
     `network` changes the paper's network: a dict of settings, or a function that builds a Keras model. `rate` is that
-    of dropout at prediction, by default the network's own.
+    of dropout at prediction, by default the network's own. `layers` has the hidden layers of each network that the
+    notebook can use, as networks.ipynb gives them.
     """
 
     def __init__(
@@ -61,11 +72,19 @@ class Study:
         label: str | None = None,
         network: Any = None,
         rate: float | None = None,
+        layers: Mapping[str, HiddenLayers] | None = None,
     ) -> None:
         self.sizes, self.seed, self.rate = profile_named(profile), seed, rate
-        self.case = (Case(**case) if isinstance(case, dict) else case_named(str(case), label=label)).as_found()
+        self.case = (Case(**case) if isinstance(case, dict) else case_named(_located(str(case)), label)).as_found()
         self.network = self.case.network if network is None else network
-        self.recipe = recipe_for("dense" if self.case.kind == "points" else self.case.kind, self.network)
+        names = ["dense", "PointNet"] if self.case.kind == "points" else [self.case.kind]
+        if layers is not None and not set(names) <= set(layers):
+            chapters = "the LIDAR chapters" if self.case.kind == "points" else "the chapters RQ0 to RQ4"
+            holds = THINGS[self.case.kind]
+            raise InputError(f"This notebook has no network for the {holds} of {self.case.name}. Open {chapters}.")
+        self._recipes = {name: recipe_from(name, self.network, layers) for name in names}
+        self.recipe = self._recipes[names[0]]
+        super().__init__(self._recipes, rate)
         self.data = loading.load(self.case, self.sizes.scenes)
         self.classes, self.regression = self.data.classes, not self.data.classes
         if self.regression:
@@ -91,7 +110,7 @@ class Study:
         return training.train(self.recipe, rows, stop, len(self.classes), self.sizes.epochs, self.seed, remember=True)
 
     def _setup(self, network: str | None) -> Setup:
-        recipe = self.recipe if network is None else recipe_for(network, self.network)
+        recipe = self.recipe if network is None else self._recipes.get(network) or recipe_for(network, self.network)
         self._recipes_run[network or ""] = recipe
         return Setup(self.case, self.data, self.sizes, recipe, self.seed, self.rate)
 
@@ -150,8 +169,7 @@ class Study:
         return ours._replace(as_published=theirs, evidence=self._evidence(held_out))
 
     def _evidence(self, held_out: pd.DataFrame) -> str:
-        things = {"table": "rows", "images": "images", "points": "objects"}[self.case.kind]
-        amount = f"{len(self.data.y):,} {things}"
+        amount = f"{len(self.data.y):,} {THINGS[self.case.kind]}"
         if self.data.ordered or self.data.groups is not None:
             amount += f" in {held_out.unit.nunique():,} {'blocks of time' if self.data.ordered else 'groups'}"
         return f"{amount}, {held_out.repeat.nunique()} splits"
@@ -174,9 +192,14 @@ class Study:
             wrong=table.wrong.to_numpy(),
         )
 
+    @property
+    def reproduces(self) -> bool:
+        """Whether this is a paper's own data and method, so that its numbers can be compared with ours."""
+        return bool(self.case.published) and not self.departures
+
     def published(self, item: str) -> pd.DataFrame:
-        """The paper's values for an item: variant, metric, published. Empty unless this is the paper's own data."""
-        return published.values(self.case.published, item)
+        """The paper's values for an item: variant, metric, published. Empty unless the study `reproduces` it."""
+        return published.values(self.case.published if self.reproduces else "", item)
 
     def printed(self, item: str, variant: str, metric: str) -> float:
         """One of those values, or NaN."""

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from nirvana_core.validator.validator import Validator
 
 GATE_FAILED = 3
+SMOKE_CAVEAT = "This validator comes from a smoke run, which only tries the machinery. Fit it again before you use it."
 # For each --profile, the most epochs of training and the passes of Monte Carlo dropout.
 EFFORTS = {
     "smoke": {"epochs": 3, "passes": 10},
@@ -47,7 +48,7 @@ def add_command(commands: Any, name: str, purpose: str, run: Callable[..., int |
 
 def add_profile_and_seed(command: argparse.ArgumentParser) -> None:
     command.add_argument("--profile", choices=EFFORTS, default="default")
-    command.add_argument("--seed", type=seed, default=0, metavar="N")
+    command.add_argument("--seed", type=seed, metavar="N", help="default: 0, or what a notebook was saved with")
 
 
 def _path(text: str) -> Path:
@@ -172,9 +173,11 @@ def validator_from(args: argparse.Namespace, folder: Path) -> "Validator":
 
         model = open_model(args.model)
     miss_rate = {None: args.miss_rate, **args.class_miss_rates} if args.class_miss_rates else args.miss_rate
-    settings = {"miss_rate": miss_rate, "confidence": args.confidence, "rate": args.rate, "seed": args.seed}
+    settings = {"miss_rate": miss_rate, "confidence": args.confidence, "rate": args.rate, "seed": args.seed or 0}
     settings |= EFFORTS[args.profile]
-    return fit_validator(source, model, args.predictions, calibration, args.classes, **settings)
+    validator = fit_validator(source, model, args.predictions, calibration, args.classes, **settings)
+    validator.caveat_ = SMOKE_CAVEAT if args.profile == "smoke" else ""
+    return validator
 
 
 def save_and_describe(validator: "Validator", folder: Path, replace: bool) -> None:

@@ -1,5 +1,6 @@
 """Inputs that a model is unsure of, and training on them."""
 
 from nirvana_core.generating.generators import compare
+from nirvana_core.generating.nsga2 import Mating, Search
 
-__all__ = ["compare"]
+__all__ = ["Mating", "Search", "compare"]

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import keras
@@ -66,15 +67,7 @@ def _attack(target: Target, settings: Settings) -> np.ndarray:
 
 def _picked_from_fronts(target: Target, settings: Settings, search: nsga2.Search) -> np.ndarray:
     fronts = nsga2.fronts(target, search, settings.seed)
-    return np.stack([front.pick(settings.alpha, settings.beta) for front in fronts])
-
-
-def _nsga2(target: Target, settings: Settings) -> np.ndarray:
-    return _picked_from_fronts(target, settings, nsga2.SEEDED)
-
-
-def _nsga2_plain(target: Target, settings: Settings) -> np.ndarray:
-    return _picked_from_fronts(target, settings, nsga2.PLAIN)
+    return np.stack([front.picked(search, settings.alpha, settings.beta) for front in fronts])
 
 
 def _kde(target: Target, settings: Settings) -> np.ndarray:
@@ -89,16 +82,22 @@ def _random(target: Target, settings: Settings) -> np.ndarray:
 # Each generator returns noise that the target's limits allow.
 METHODS: dict[str, Callable[[Target, Settings], np.ndarray]] = {
     "gradient": _gradient,
-    "nsga2": _nsga2,
-    "nsga2-plain": _nsga2_plain,
+    "nsga2": partial(_picked_from_fronts, search=nsga2.SEEDED),
+    "nsga2-plain": partial(_picked_from_fronts, search=nsga2.PLAIN),
     "kde": _kde,
     "attack": _attack,
     "random": _random,
 }
 
 
-def checked_settings(method: str, methods: list[str], seed: int, alpha: float, beta: float) -> Settings:
-    if method not in methods:
+def noise_by(method: str | nsga2.Search, target: Target, settings: Settings) -> np.ndarray:
+    if isinstance(method, nsga2.Search):
+        return _picked_from_fronts(target, settings, method)
+    return METHODS[method](target, settings)
+
+
+def checked_settings(method: str | nsga2.Search, methods: list[str], seed: int, alpha: float, beta: float) -> Settings:
+    if not isinstance(method, nsga2.Search) and method not in methods:
         raise InputError(f'There is no method "{method}". {suggest(str(method), methods, "The methods")}')
     check_not_negative("alpha", alpha)
     check_not_negative("beta", beta)
@@ -110,7 +109,7 @@ def generate(
     X: Any,
     y: Any,
     epsilon: float,
-    method: str = "gradient",
+    method: str | nsga2.Search = "gradient",
     alpha: float = 0.6,
     beta: float = 0.6,
     seed: int = 0,
@@ -125,7 +124,8 @@ def generate(
 
     - `gradient` walks to where the model is most uncertain, which is usually the nearest decision boundary.
     - `nsga2` searches for high uncertainty, little noise and a wrong class, and weighs the first by `alpha` and the
-      last by `beta`. It starts along a gradient attack. `nsga2-plain` starts at random, and needs no gradient.
+      last by `beta`. It starts along a gradient attack. `nsga2-plain` starts at random, and needs no gradient. A
+      `generating.Search` is such a search with your own objectives, algorithm or pick.
     - `kde` moves each row away from the others.
     - For comparison, `attack` aims at the most wrong answer, and `random` spends the budget in a random direction.
 
@@ -140,10 +140,10 @@ def generate(
     request = Request(model, X, y, epsilon, bounds, frozen, per_point, settings.seed)
     if epsilon == 0 or not len(request.target):
         return request.perturbed(request.target.no_noise())[0]
-    perturbed, changed = request.perturbed(METHODS[method](request.target, settings))
+    perturbed, changed = request.perturbed(noise_by(method, request.target, settings))
     if not changed.all():
         warnings.warn(
-            f'{(~changed).sum()} of {len(changed)} rows come back unchanged: "{method}" found no better input within '
+            f"{(~changed).sum()} of {len(changed)} rows come back unchanged: the method found no better input within "
             "the limits. The model may have no gradient there, or epsilon may be too small for the precision of X.",
             stacklevel=2,
         )

@@ -12,6 +12,7 @@ import numpy as np
 
 from nirvana_core.errors import InputError
 from nirvana_core.generating import generators, gradients
+from nirvana_core.generating.nsga2 import Search
 from nirvana_core.generating.request import (
     Request,
     check_has_gradient,
@@ -64,7 +65,7 @@ def _augmented(request: Request, augment: Augment | None, rng: np.random.Generat
 def _merging_rounds(
     retraining: Retraining,
     request: Request,
-    method: str,
+    method: str | Search,
     augment: Augment | None,
     rounds: int,
     rows_per_round: int,
@@ -77,7 +78,7 @@ def _merging_rounds(
         picked = target.take(rng.permutation(len(target))[:rows_per_round])
         noise = picked.no_noise()
         if method != "none" and picked.epsilon.any():
-            noise = generators.METHODS[method](picked, settings._replace(seed=settings.seed + number))
+            noise = generators.noise_by(method, picked, settings._replace(seed=settings.seed + number))
         retraining.train_round((request.grouped(picked.with_noise(noise)), picked.y))
         yield number
 
@@ -118,7 +119,7 @@ def _attacking_rounds(
             yield epoch // retraining.epochs
 
 
-def _recipe(training: Recipe | dict | None, method: str) -> Recipe:
+def _recipe(training: Recipe | dict | None, method: str | Search) -> Recipe:
     if not isinstance(training, Recipe):
         for name in training or {}:
             if name not in TRAINING:
@@ -144,7 +145,7 @@ def retrain(
     X: Any,
     y: Any,
     epsilon: float,
-    method: str = "friendly",
+    method: str | Search = "friendly",
     *,
     bounds: Any = None,
     frozen: Any = None,
@@ -192,7 +193,7 @@ def retrain(
     request = Request(hardened, given.X, *given.other_arguments)
     train = request.grouped(request.target.inputs), request.target.y
     retraining = Retraining(hardened, _recipe(training, method), train, epochs, seed, task="classification")
-    if method in MERGING_METHODS:
+    if isinstance(method, Search) or method in MERGING_METHODS:
         finished_rounds = _merging_rounds(retraining, request, method, augment, rounds, rows_per_round, settings)
     else:
         finished_rounds = _attacking_rounds(retraining, request, method, augment, rounds, seed)

@@ -1,10 +1,11 @@
-"""The LIDAR paper's generator: NSGA-II on the three terms of its Eq 5, and picking from the front by alpha and beta."""
+"""A genetic search for noise that is small, and makes a classifier uncertain and wrong. Its parts can be replaced."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from pymoo.algorithms.moo.nsga2 import NSGA2
+from pymoo.core.algorithm import Algorithm
 from pymoo.core.population import Population
 from pymoo.core.problem import Problem
 
@@ -15,58 +16,73 @@ from nirvana_core.generating.target import Target
 LONGEST_MUTATION = 0.5  # as a share of the length of the noise that it changes
 
 
+class Candidates(NamedTuple):
+    """What is known of some perturbed versions of a row, with one value for each."""
+
+    uncertainty: np.ndarray  # the mean variance over the dropout passes
+    budget_spent: np.ndarray  # the noise's norm, as a share of the budget
+    still_right: np.ndarray
+
+
+def _objectives(candidates: Candidates) -> np.ndarray:
+    certainty = -np.log(candidates.uncertainty + 1e-30)
+    return np.column_stack([certainty, candidates.budget_spent, candidates.still_right])
+
+
+def _algorithm(first_population: np.ndarray) -> Algorithm:
+    return NSGA2(len(first_population), sampling=first_population, mating=Mating(), eliminate_duplicates=False)
+
+
+def _pick(costs: np.ndarray, alpha: float, beta: float) -> int:
+    """Certainty falls about linearly with the noise, so a linear price on noise would pick all or nothing."""
+    certainty, noise, still_right = costs.T
+    certainty = (certainty - certainty.min()) / (np.ptp(certainty) or 1)
+    return int(np.argmin(alpha * certainty + noise**2 / 2 + beta * still_right))
+
+
 class Search(NamedTuple):
-    """The settings of one kind of search."""
+    """A search by pymoo, to give to `generate` or `retrain` as their method. The defaults are those of "nsga2".
 
-    population: int
-    generations: int
-    seeded: bool  # The first population lies along a gradient attack. Otherwise it is random, as in the paper.
+    `objectives(candidates)` gives the costs to minimise, with a column for each objective. It can use the candidates'
+    `uncertainty`, `budget_spent` and `still_right`. `algorithm(first_population)` builds the search for one row.
+    `pick(costs, alpha, beta)` gives the index of one solution on the final front. The first population of a `seeded`
+    search lies along a gradient attack, and that of any other is random.
+    """
+
+    objectives: Callable[[Candidates], np.ndarray] = _objectives
+    algorithm: Callable[[np.ndarray], Algorithm] = _algorithm
+    pick: Callable[[np.ndarray, float, float], int] = _pick
+    population: int = 16
+    generations: int = 10
+    seeded: bool = True
 
 
-SEEDED = Search(population=16, generations=10, seeded=True)
+SEEDED = Search()
 PLAIN = Search(population=40, generations=30, seeded=False)
 
 
 class Front(NamedTuple):
-    """One row's Pareto front: the solutions that no other beats in uncertainty, noise and class at once."""
+    """One row's Pareto front: the solutions that no other beats in all objectives at once."""
 
     noise: np.ndarray  # (solutions, values)
-    uncertainty: np.ndarray
-    budget_spent: np.ndarray  # the noise's norm, as a share of the budget
-    still_right: np.ndarray
+    costs: np.ndarray  # (solutions, objectives)
+    solutions: Candidates
 
-    @classmethod
-    def from_objectives(cls, noise: np.ndarray, costs: np.ndarray) -> "Front":
-        """From the solutions' noise, and what `objectives` gave for it."""
-        return cls(noise, np.exp(-costs[:, 0]), costs[:, 1], costs[:, 2] == 1)
-
-    def choice(self, alpha: float, beta: float) -> int:
-        """The index of the solution that minimises Eq 5, with its terms brought to one scale.
-
-        Raw 1/U spans many orders of magnitude, so its logarithm is scaled to [0, 1] over the front. That falls about
-        linearly with the noise, so a linear price on noise would pick all or nothing. The price is therefore half the
-        squared share of the budget.
-        """
-        certainty = -np.log(self.uncertainty)
-        certainty = (certainty - certainty.min()) / (np.ptp(certainty) or 1)
-        return int(np.argmin(alpha * certainty + self.budget_spent**2 / 2 + beta * self.still_right))
-
-    def pick(self, alpha: float, beta: float) -> np.ndarray:
-        """That solution's noise, as a copy, so that the rest of the front can be freed."""
-        return self.noise[self.choice(alpha, beta)].copy()
+    def picked(self, search: Search, alpha: float, beta: float) -> np.ndarray:
+        """One solution's noise, as a copy, so that the rest of the front can be freed."""
+        return self.noise[search.pick(self.costs, alpha, beta)].copy()
 
 
-def objectives(target: Target, noise: np.ndarray) -> np.ndarray:
-    """The three terms of Eq 5, all to be minimised: log(1/U), the share of the budget, and 1 if still right. (rows, 3).
+def measured(target: Target, noise: np.ndarray) -> Candidates:
+    """The best solutions lie close to the decision boundary.
 
-    The best solutions lie close to the decision boundary. So a class counts as wrong only if it is wrong both in the
-    mean over the dropout passes and without dropout.
+    So a class counts as wrong only if it is wrong both in the mean over the dropout passes and without dropout.
     """
     uncertainty, lead = target.uncertainty_and_lead(noise)
     wrong = lead < 0
     if target.classifier.masks and wrong.any():
         wrong[wrong] = target.take(wrong).is_wrong(noise[wrong])
-    return np.column_stack([-np.log(uncertainty + 1e-30), norms(noise) / target.epsilon, ~wrong]).astype(float)
+    return Candidates(uncertainty, (norms(noise) / target.epsilon)[:, 0], ~wrong)
 
 
 def _random_noise(rng: np.random.Generator, longest: np.ndarray, values: int) -> np.ndarray:
@@ -108,25 +124,28 @@ def _first_populations(target: Target, search: Search, seed: int) -> np.ndarray:
 
 
 def _search_together(target: Target, search: Search, seed: int) -> Iterator[Front]:
-    """One NSGA-II for each row. They advance in step, so that the network sees a generation of all rows in one call."""
-    problem = Problem(n_var=target.values, n_obj=3)
+    """One algorithm for each row. They advance in step, so that the network sees a generation of all rows at once."""
+    example = Candidates(np.ones(1), np.ones(1), np.ones(1, bool))
+    problem = Problem(n_var=target.values, n_obj=search.objectives(example).shape[1])
     algorithms = [
-        NSGA2(search.population, sampling=first, mating=Mating(), eliminate_duplicates=False).setup(
-            problem, termination=("n_gen", search.generations), seed=seed
-        )
+        search.algorithm(first).setup(problem, termination=("n_gen", search.generations), seed=seed)
         for first in _first_populations(target, search, seed)
     ]
-    candidates = target.take(np.repeat(np.arange(len(target)), search.population))
-    no_violation = np.zeros((search.population, 1))  # Told to pymoo, which would work it out for each individual.
     for _ in range(search.generations):
         offspring = [algorithm.ask() for algorithm in algorithms]
-        noise = candidates.limits.project(np.concatenate([population.get("X") for population in offspring]))
-        costs = objectives(candidates, noise)
+        row_of = np.repeat(np.arange(len(target)), [len(population) for population in offspring])
+        copies = target.take(row_of)
+        noise = copies.limits.project(np.concatenate([population.get("X") for population in offspring]))
+        candidates = measured(copies, noise)
+        costs, measures = search.objectives(candidates).astype(float), np.column_stack(candidates)
         for row, (algorithm, population) in enumerate(zip(algorithms, offspring, strict=True)):
-            own = slice(row * search.population, (row + 1) * search.population)
-            algorithm.tell(population.set(X=noise[own].copy(), F=costs[own], CV=no_violation))
+            own = row_of == row
+            no_violation = np.zeros((len(population), 1))  # pymoo would work this out for each individual
+            algorithm.tell(population.set(X=noise[own], F=costs[own], CV=no_violation, measures=measures[own]))
     for algorithm in algorithms:
-        yield Front.from_objectives(*algorithm.opt.get("X", "F"))
+        noise, costs, measures = algorithm.opt.get("X", "F", "measures")
+        uncertainty, budget_spent, still_right = measures.T
+        yield Front(noise, costs, Candidates(uncertainty, budget_spent, still_right == 1))
 
 
 def fronts(target: Target, search: Search = SEEDED, seed: int = 0) -> Iterator[Front]:

@@ -73,7 +73,7 @@ def _read(folder: Path, model: Any) -> Validator:
         state = {name: encoding.decode(part, arrays, upgrade) for name, part in stored.items()}
         if upgrade:
             state["ledger_"] = Ledger(bool(inputs and inputs.time_columns), format_2_hashes=state["learnt_rows_"])
-        for name in STATE:
+        for name in state.keys() & STATE:
             setattr(validator, name, state[name])
     return validator
 

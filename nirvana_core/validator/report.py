@@ -184,9 +184,9 @@ def _signals_section(state: Calibration) -> list[str]:
     return [f"{sentence}.", assessment.better_predictor(table), _table(columns)]
 
 
-def markdown(state: Calibration, labels: Labels, with_figures: bool) -> str:
+def markdown(state: Calibration, labels: Labels, caveat: str, with_figures: bool) -> str:
     shortcomings = assessment.shortcomings(state.policy.record, labels)
-    parts = ["# Validator", *(f"> **{_escaped(sentence)}**" for sentence in shortcomings)]
+    parts = ["# Validator", *(f"> **{_escaped(sentence)}**" for sentence in [caveat, *shortcomings] if sentence)]
     parts += ["## How good the model is", *_model_section(state, labels)]
     parts += ["## Which errors are caught, at what cost", *_flags_section(state, labels, with_figures)]
     parts += ["## What to do next", *_advice(state, bool(shortcomings))]
@@ -204,7 +204,7 @@ def _page(text: str, images: dict[str, bytes]) -> str:
     return Template(Path(__file__).with_suffix(".html").read_text("utf-8")).substitute(content=content)
 
 
-def files(state: Calibration, labels: Labels) -> dict[str, bytes]:
+def files(state: Calibration, labels: Labels, caveat: str) -> dict[str, bytes]:
     """The report as Markdown, its figures, and a page of both, by file name."""
 
     policy, images = state.policy, {}
@@ -213,5 +213,5 @@ def files(state: Calibration, labels: Labels) -> dict[str, bytes]:
         images[folder.TRADEOFF_FIGURE] = tradeoff(curve, policy.promise.flagged, _missed(policy))
     if _has_time(state):
         images[folder.TIME_FIGURE] = over_time(assessment.over_time(policy.record), len(policy.record))
-    text = markdown(state, labels, with_figures=True)
+    text = markdown(state, labels, caveat, with_figures=True)
     return {folder.MARKDOWN: text.encode(), folder.PAGE: _page(text, images).encode(), **images}

@@ -27,7 +27,7 @@ from nirvana_core.validator.training_rows import Observed, Probe, TrainingRows, 
 
 FEWEST_ROWS_TO_SUSPECT_A_SELECTION = 50
 SETTINGS = ("miss_rate", "confidence", "rate", "passes", "seed", "ordered", "task", "tolerance")
-STATE = ("training_", "calibration_", "probe_", "ledger_")
+STATE = ("training_", "calibration_", "probe_", "ledger_", "caveat_")
 
 
 class Validator:
@@ -77,6 +77,7 @@ class Validator:
         self.task: str | None = task
         self.tolerance: float | None = tolerance
         self.inputs_: Inputs | None = None  # set by `nirvana fit`; every method then takes raw rows and class names
+        self.caveat_: str = ""  # a sentence that opens its report
         self.probe_: Probe | None = None
         self.versions_: dict[Path, str] = {}  # what each folder held when this was loaded from it or saved to it
 
@@ -252,14 +253,14 @@ class Validator:
         from nirvana_core.validator.report import markdown
 
         self._require_calibration()
-        return markdown(self.calibration_, self.training_.labels, with_figures=False)
+        return markdown(self.calibration_, self.training_.labels, self.caveat_, with_figures=False)
 
     def report_files(self) -> dict[str, bytes]:
         """The report with its figures, as `save` writes it: report.md, its images, and report.html."""
         from nirvana_core.validator.report import files
 
         self._require_calibration()
-        return files(self.calibration_, self.training_.labels)
+        return files(self.calibration_, self.training_.labels, self.caveat_)
 
     def save(self, path: str | Path, replace: bool = False) -> None:
         """Write one folder, whole or not at all. It holds rows of your data, and the model if that is Keras.

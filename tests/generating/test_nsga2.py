@@ -31,14 +31,17 @@ def test_fronts_are_undominated_and_tell_the_truth_and_both_weights_matter(cloud
     model, X, y = clouds
     fronts = list(nsga2.fronts(Request(model, X, y, 1.0).target))
     for front, x, label in zip(fronts, X, y, strict=True):
-        costs = np.column_stack([-front.uncertainty, front.budget_spent, front.still_right])
+        uncertainty, budget_spent, still_right = front.solutions
+        costs = np.column_stack([-uncertainty, budget_spent, still_right])
         assert not ((costs[:, None] <= costs).all(axis=2) & (costs[:, None] < costs).any(axis=2)).any()
-        np.testing.assert_allclose(np.linalg.norm(front.noise, axis=1), front.budget_spent, rtol=1e-4)
+        np.testing.assert_allclose(np.linalg.norm(front.noise, axis=1), budget_spent, rtol=1e-4)
         predicted = np.argmax(model(x + front.noise.reshape(-1, 333, 3)), axis=1)
-        assert (predicted[~front.still_right] != label).all()
+        assert (predicted[~still_right] != label).all()
 
     def mean_of_picks(field, alpha, beta):
-        return np.mean([getattr(front, field)[front.choice(alpha, beta)] for front in fronts])
+        return np.mean(
+            [getattr(front.solutions, field)[nsga2.SEEDED.pick(front.costs, alpha, beta)] for front in fronts]
+        )
 
     assert mean_of_picks("uncertainty", 0.9, 0.1) > mean_of_picks("uncertainty", 0.1, 0.1)
     assert mean_of_picks("still_right", 0.1, 0.9) < mean_of_picks("still_right", 0.1, 0.1)
@@ -48,4 +51,4 @@ def test_later_generations_improve_on_the_first(clouds):
     target = Request(*clouds, 1.0).target.take(np.arange(3))
     first, later = (nsga2.fronts(target, nsga2.PLAIN._replace(generations=count)) for count in (1, 10))
     for start, end in zip(first, later, strict=True):
-        assert end.uncertainty.max() > start.uncertainty.max()
+        assert end.solutions.uncertainty.max() > start.solutions.uncertainty.max()

@@ -22,10 +22,11 @@ from nirvana import Claim, Report
 from nirvana.cases import BUILT_IN, Case
 from nirvana.study import members
 from nirvana.study.intervals import Estimate
+from nirvana.study.profiles import PROFILES
 
 found = Case(**case) if isinstance(case, dict) else (BUILT_IN | {"panel": members.CASE})[case]
 settings = {"profile": {"name": profile}, "seed": seed, "rate": rate, "rows": 100}
-report = Report(SimpleNamespace(case=found, record=lambda: settings), out)
+report = Report(SimpleNamespace(case=found, sizes=PROFILES[profile], departures=[], record=lambda: settings), out)
 """
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import nbformat
 import pandas as pd
+import papermill
 import pytest
 
-from nirvana.publish.execute import run_notebook
-from nirvana.publish.notebooks import Notebook, shipped
+from nirvana.publish.notebooks import shipped
 from nirvana.publish.pages.papers import PAPERS
 from nirvana.study.claims import CLAIMS
 from nirvana_core.storage import checksums
@@ -55,6 +55,11 @@ def test_simulated_data_is_marked_and_other_data_reproduces_no_number(reports):
     assert "lidar-lyft" in front.split("Not run here")[1]
 
 
+def test_every_download_says_that_it_is_a_smoke_run_and_none_that_the_method_was_changed(reports):
+    for table in [*reports.glob("*/tables/*"), reports / "scorecard.csv"]:
+        assert "smoke run" in table.read_text() and "not the paper's method" not in table.read_text(), table
+
+
 def test_the_lidar_case_hands_over_its_objects_and_networks(reports):
     assert len(pd.read_parquet(reports / "lidar-sim/private/generated_test_set.parquet"))
     assert list(reports.glob("lidar-sim/private/*.keras"))
@@ -73,8 +78,8 @@ def test_no_path_of_this_machine_is_published(reports):
 
 
 def test_the_summary_notebook_reads_the_reports(reports, tmp_path):
-    notebook = Notebook.read(shipped("notebooks") / "summary.ipynb")
-    executed = run_notebook(notebook, tmp_path / "out.ipynb", {"reports": str(reports)}, {})
+    notebook, parameters = shipped("notebooks") / "summary.ipynb", {"reports": str(reports)}
+    executed = papermill.execute_notebook(notebook, tmp_path / "out.ipynb", parameters, progress_bar=False)
     assert "RQ2a" in json.dumps(executed.cells[-3].outputs)
 
 

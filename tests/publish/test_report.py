@@ -17,6 +17,7 @@ from nirvana.fonts import _family_that_has
 from nirvana.publish.latex import to_latex
 from nirvana.publish.report import RECORD, Report
 from nirvana.publish.tables import Grid, stacked, to_markdown
+from nirvana.study.profiles import PROFILES
 from nirvana_core.errors import InputError
 from nirvana_core.text import markdown
 
@@ -25,7 +26,9 @@ ROWS = pd.DataFrame({"kind": list("aabb"), "rate": [0.1, 0.3] * 2, "step": [1, 1
 
 @pytest.fixture
 def report(tmp_path):
-    return Report(SimpleNamespace(case=BUILT_IN["robot"], record=dict), tmp_path)
+    return Report(
+        SimpleNamespace(case=BUILT_IN["robot"], sizes=PROFILES["default"], departures=[], record=dict), tmp_path
+    )
 
 
 def shown(report):

@@ -60,6 +60,44 @@ def test_run_json_and_the_page_give_the_parameters_that_ran(workbook):
     assert "case = 'power-plant'" in page and "rate = 0.3" in page and '"robot"' not in page
 
 
+def test_a_saved_seed_stays_and_a_notebook_runs_by_its_name(workbook):
+    parameters = 'case = "robot"\nprofile = "paper"\nseed = 3\nrate = None\nout = None'
+    workbook.write("my {chapter} #1: $5", "report.say(f'The seed is {seed}.')", parameters=parameters)
+    for name in ("Untitled", "Untitled1", "lidar4_mine"):
+        workbook.write(name, "1 / 0")
+    assert workbook.run() == 0
+    assert "The seed is 3." in workbook.read("satellite/my {chapter} #1: $5.md")
+
+
+def test_a_copied_chapter_is_refused_before_anything_runs(workbook, capfd):
+    for name in ("first", "first-Copy1"):
+        workbook.write(name, TABLE.format("a", 1))
+    assert workbook.run() == 1
+    said = capfd.readouterr().err
+    assert "needs a name of its own" in said and "started" not in said
+
+
+def test_make_shows_a_papermill_call_for_each_job_that_is_out_of_date(workbook):
+    def make(*flags):
+        environment = [f"VENV={sys.prefix}", f"--old-file={sys.prefix}/.installed", "CASES=satellite power-plant"]
+        folders = [f"NOTEBOOKS={workbook.notebooks}", f"OUT={workbook.out}"]
+        command = ["make", *flags, "reproduce", *environment, *folders]
+        done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+        calls = [line.split()[1].split("/")[0] for line in done.stdout.splitlines() if line.startswith("papermill")]
+        return sorted(calls), done.returncode, done.stderr
+
+    workbook.write("first", TABLE.format("a", 1))
+    workbook.write("second", "1 / 0")
+    assert make("-n")[0] == ["power-plant.first", "power-plant.second", "satellite.first", "satellite.second"]
+    assert results(workbook) == {}
+    _, failed, said = make()
+    assert failed and "second.ipynb failed in the cell that starts `1 / 0`" in said
+    workbook.write("second", "1 / 1")
+    assert make("-n")[0] == ["power-plant.second", "satellite.second"]
+    assert workbook.run("satellite", "power-plant") == 0  # the command goes on from the same plan
+    assert make("-n")[:2] == ([], 0)
+
+
 def test_an_option_goes_only_to_the_notebooks_that_declare_it(workbook):
     workbook.write(
         "declares", "assert miss_rate == 0.2", parameters="case = profile = seed = rate = out = miss_rate = 0"
@@ -76,7 +114,7 @@ def test_an_option_goes_only_to_the_notebooks_that_declare_it(workbook):
 @pytest.mark.parametrize(
     ("code", "message"),
     [
-        (TABLE.format("a", 2), "Both first.ipynb and second.ipynb write tables/a.csv"),
+        (f"if True: {TABLE.format('a', 2)}", "Both first.ipynb and second.ipynb write tables/a.csv"),
         (CLAIM.format(0.99), "Both first.ipynb and second.ipynb write the verdict on RQ2a"),
         ("1 / 0", "satellite: second.ipynb failed in the cell that starts `1 / 0`: ZeroDivisionError"),
         ("import os; os._exit(1)", "its kernel died"),
@@ -116,25 +154,6 @@ def test_a_clones_reports_are_replaced_but_not_what_the_user_added_or_edited(wor
     (workbook.out / "satellite/tables/a.csv").write_text("edited")
     assert workbook.run("satellite", "--seed", "2") == 1
     assert (workbook.read("satellite/tables/a.csv"), workbook.read("satellite/tables/notes.txt")) == ("edited", "mine")
-
-
-def test_a_folder_of_release_0_1_0_is_run_into_and_keeps_its_other_cases(workbook):
-    shutil.copytree(Path(__file__).with_name("released"), workbook.out)
-    workbook.write("first", CLAIM.format(0.5))
-    assert workbook.run("power-plant") == 0
-    assert set(pd.read_csv(workbook.out / "scorecard.csv").case.str.split().str[0]) == {"satellite", "power-plant"}
-    assert "release 0.1.0" in workbook.read("satellite/README.md")
-    assert workbook.run("satellite") == 0
-    assert not (workbook.out / "satellite/figures").exists()
-
-
-def test_what_release_0_1_0_left_in_an_updated_clone_is_replaced(workbook):
-    workbook.write("first")
-    for folder in (".work/satellite/first/private", "satellite/private"):
-        (workbook.out / folder).mkdir(parents=True)
-        (workbook.out / folder / "first.ipynb").write_text("executed by the release")
-    assert workbook.run() == 0
-    assert "cells" in workbook.read("satellite/private/first.ipynb")
 
 
 def test_a_rerun_is_compared_with_the_committed_result_and_a_smoke_run_counts_for_nothing(workbook, capfd):

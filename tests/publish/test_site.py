@@ -2,7 +2,6 @@ import json
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -11,8 +10,6 @@ from nirvana.publish.notebooks import shipped
 from nirvana.publish.pages.links import with_links_moved
 from nirvana.publish.site import building
 from nirvana_core.storage import checksums
-
-RELEASED = Path(__file__).with_name("released")
 
 
 def site(reports, out):
@@ -55,10 +52,12 @@ def test_a_papers_table_has_the_rows_of_all_cases(awkward):
     assert [line.strip('"').split()[0] for line in lines[1:]] == ["power-plant", "satellite"]
 
 
-def test_the_site_keeps_a_users_files(awkward, tmp_path, without_sphinx):
+def test_the_site_keeps_a_users_files(awkward, tmp_path, tmp_path_factory, without_sphinx):
+    smaller = tmp_path_factory.mktemp("smaller")
+    shutil.copytree(awkward.out / "satellite", smaller / "satellite")
     assert site(awkward.out, tmp_path) == 0
     (tmp_path / "CNAME").write_text("example.org")
-    assert site(RELEASED, tmp_path) == 0
+    assert site(smaller, tmp_path) == 0
     assert (tmp_path / "CNAME").read_text() == "example.org"
     assert not (tmp_path / "power-plant").exists()
     (tmp_path / "index.html").write_text("mine")
@@ -66,16 +65,12 @@ def test_the_site_keeps_a_users_files(awkward, tmp_path, without_sphinx):
     assert (tmp_path / "index.html").read_text() == "mine"
 
 
-def test_the_reports_and_the_site_of_release_0_1_0_are_accepted_without_tensorflow(tmp_path):
-    shutil.copytree(RELEASED, tmp_path / "site")
-    (tmp_path / "site/.nojekyll").touch()
-    (tmp_path / "site/CNAME").write_text("example.org")
-    command = [sys.executable, "-X", "importtime", "-m", "nirvana", "site", "--reports", RELEASED]
+def test_a_site_is_built_without_tensorflow(awkward, tmp_path):
+    command = [sys.executable, "-X", "importtime", "-m", "nirvana", "site", "--reports", awkward.out]
     imported = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr.split()
     assert "sphinx" in imported and "tensorflow" not in imported
-    assert "fig05_classes.png" in (tmp_path / "site/papers/validator.html").read_text()
+    assert "fig14_bars.png" in (tmp_path / "site/papers/validator.html").read_text()
     assert 'id="validator-calibrate"' in (tmp_path / "site/docs/python.html").read_text()
-    assert (tmp_path / "site/CNAME").exists()
 
 
 def test_after_a_rerun_is_undone_by_git_the_site_shows_only_the_committed_results(workbook, tmp_path, without_sphinx):

@@ -15,15 +15,14 @@ UNTOUCHED = 100  # The first test rows keep their inputs, and show what was lear
 def learnt_and_chosen(chapters, trial):
     """What the notebooks' own code makes of the untouched test rows, and what it chooses."""
     rq0, _, rq2, rq3, rq4 = chapters
-    rq2.miss_rate, rq2.confidence = 0.1, 0.9
     answers, counts = rq4.with_uncertain_picks(trial, None)
     controls = [rq4.with_control(trial, None, pick, counts)[-1] for pick in rq4.CONTROLS.values()]
     return {
         "network": trial.judge(trial.test).entropy[:UNTOUCHED],
         "answers": rq0.both_answers(trial).plain_prediction[:UNTOUCHED],
-        "svm": rq2.svm_flags(trial)[["entropy", *rq2.KERNELS]][:UNTOUCHED],
+        "svm": rq2.svm_flags(trial)[["entropy", *rq2.kernels()]][:UNTOUCHED],
         "validator": rq2.calibrated_validator(trial).check(trial.test.X[:UNTOUCHED])[["p_wrong", "flagged"]],
-        "rate": rq3.sweep(trial)["rates"][rq3.FORMS],
+        "rate": rq3.sweep(trial)["rates"][list(rq3.FORMS)],
         "retrained": answers[-1].confidence[:UNTOUCHED],
         "controls": pd.concat(table.confidence[:UNTOUCHED] for table in controls),
     }

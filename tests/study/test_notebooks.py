@@ -35,7 +35,12 @@ def test_cells_are_short_and_hold_no_nested_function(file):
 
 
 def test_a_chapter_gives_its_definitions_and_runs_nothing_else(tmp_path, monkeypatch):
-    cells = ["%time 1 / 0", "import math\nSCALE = 2\nresult = 1 / 0", "def twice(x):\n    return math.floor(SCALE * x)"]
+    cells = [
+        "%time 1 / 0",
+        "import math\nfrom nirvana import Study\nhalf = 1\nSCALE = 2 * half\nshift = math.sqrt(0)\nresult = 1 / 0",
+        "study = Study('no such case')\nCLASSES = study.classes",
+        "def twice(x):\n    return math.floor(SCALE * x + shift)",
+    ]
     nbformat.write(nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells))), tmp_path / "mine.ipynb")
     monkeypatch.syspath_prepend(tmp_path)
     assert nirvana.chapter("mine").twice(1.6) == 3
@@ -43,7 +48,8 @@ def test_a_chapter_gives_its_definitions_and_runs_nothing_else(tmp_path, monkeyp
         nirvana.chapter("other")
 
 
-def test_the_start_notebook_runs_from_split_to_flags():
+def test_the_start_notebook_runs_from_split_to_flags(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "notebooks")
     parameters, *cells = code_cells(ROOT / "notebooks/start.ipynb")
     exec("\n".join([parameters, "profile = 'smoke'", *cells]), found := {"__name__": "__main__"})
     assert found["checked"].flagged[found["wrong"]].mean() > 0.8 > found["checked"].flagged.mean()

@@ -81,8 +81,6 @@ def origin(result: CaseResult) -> str:
     """Whose result it is."""
     if result.is_committed:
         return "the committed result"
-    if not result.run["finished"]:
-        return "a run of release 0.1.0"
     return f"your own {'rerun' if result.committed else 'run'} of {result.run['finished'][:10]}"
 
 

@@ -45,6 +45,8 @@ def _answers_table(shown: list[Answer], results: list[CaseResult]) -> str:
         printed = markdown(_paper_prints(answer, results))
         if not printed and paper_of(record["claim"]) and answer.result.kind != "own data":
             printed = "no such number" if answer.result.kind in ("panel", "paper's data") else "none for this data"
+        if record.get("departures"):
+            printed = "none for this method"
         rows.append([blocks.question(answer, ""), words, printed, data])
     return blocks.table(["Claim", "Answer", "The paper prints", "Rests on"], rows)
 
@@ -132,7 +134,7 @@ def claims_front_page(results: list[CaseResult], folder: Path) -> Page:
     of_the_papers = [answer for answer in general if paper_of(answer.record["claim"])]
     word, sentences = (answers.SMOKE_WARNING, "") if answers.is_only_smoke(results) else answers.opening(general)
     content = [
-        f"**{word}** {sentences}".strip() if word else sentences,
+        f"**{word}** {markdown(sentences)}".strip() if word else sentences,
         "Monte Carlo dropout lets a network answer many times with some of its units switched off, and takes the "
         f"disagreement for its uncertainty. {_the_papers()} {answers.tally(of_the_papers)}".strip(),
         _whose_results(results),

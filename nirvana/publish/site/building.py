@@ -65,7 +65,7 @@ def build_site(reports: Path, site: Path) -> None:
         listed = [result for result in results if result.name in summary.get("cases", {})]
         if summary and summary["cases"] == {result.name: result.checksum for result in listed}:
             pages, results = reports, listed
-        else:  # the pages are those of another run, or of release 0.1.0
+        else:  # the pages are those of another run
             pages = Path(scratch)
             write_pages(results, pages, summary.get("about"))
         _write_html(pages, results, draft)

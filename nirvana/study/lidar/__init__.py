@@ -11,7 +11,7 @@ from nirvana.study.lidar.results import (
     scores_by_class,
     settings_table,
 )
-from nirvana.study.lidar.searching import SETTINGS, fronts, picked, solutions
+from nirvana.study.lidar.searching import SETTINGS, fronts, picked
 from nirvana.study.lidar.setup import networks, over, sizes, with_weights
 
 __all__ = [
@@ -33,7 +33,6 @@ __all__ = [
     "scores_by_class",
     "settings_table",
     "sizes",
-    "solutions",
     "turned",
     "with_weights",
 ]

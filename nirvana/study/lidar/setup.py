@@ -9,6 +9,7 @@ from nirvana.study.running import Experiment
 from nirvana.study.study import Study
 from nirvana.study.trials import Trial
 from nirvana_core.models.networks import copy_of
+from nirvana_core.models.recipes import recipe_for
 
 OWN_NETWORK = "own network"
 
@@ -50,7 +51,7 @@ def networks(study: Study) -> dict[str, str | None]:
 
     These are the paper's two. A user's function that builds a model stands in for both, so it runs once.
     """
-    if study.recipe.build is not None:
+    if recipe_for("dense", study.network).build is not None:
         return {OWN_NETWORK: None}
     return {"dense": "dense", "PointNet": "PointNet"}
 

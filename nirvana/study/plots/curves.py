@@ -1,4 +1,4 @@
-"""A score over a setting: the validator paper's Figs 6, 12 and 14, and the curves of a detector."""
+"""A score over a setting: the validator paper's Figs 6, 12 and 14."""
 
 import matplotlib.pyplot as plt
 import pandas as pd
@@ -43,23 +43,6 @@ def discarding(curves: pd.DataFrame, score: str, printed: float) -> Figure:
     return figure
 
 
-def detection(curves: pd.DataFrame) -> Figure:
-    """The three views of `scores.curves`, with a line for each detector: the mean over repeats."""
-    views = {
-        "caught": ("ROC curve", "share of right predictions flagged", "share of errors caught"),
-        "risk": ("Risk and coverage", "share of rows kept", "error rate of the kept rows"),
-        "found": ("Inspection queue", "share of rows inspected", "share of errors found"),
-    }
-    figure, panels = plt.subplots(1, len(views), figsize=(10.5, 3.6), layout="constrained")
-    for axes, (view, (title, xlabel, ylabel)) in zip(panels, views.items(), strict=True):
-        for detector, of_detector in curves.groupby("detector", sort=False):
-            style = "--" if detector == "entropy" else "-"  # It often runs on top of the top probability's line.
-            axes.plot(of_detector.groupby("share")[view].mean(), style, label=detector)
-        axes.set(title=title, xlabel=xlabel, ylabel=ylabel)
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
-    return figure
-
-
 def _curve_with_minimum(axes: plt.Axes, values: pd.DataFrame, form: str, colour: tuple[float, ...]) -> None:
     by_rate = values.groupby("rate")[form]
     mean = by_rate.mean().dropna()
@@ -76,13 +59,13 @@ def _curve_with_minimum(axes: plt.Axes, values: pd.DataFrame, form: str, colour:
         axes.set_ylim(mean.min() - 0.5 * rise, mean.min() + 2.5 * rise)
 
 
-def equation4(swept: pd.DataFrame, printed: float) -> Figure:
-    """Both forms of Eq 4 over the dropout rate: the mean and range of the repeats, with the mean's minimum circled."""
+def equation4(swept: pd.DataFrame, forms: list[str], printed: float) -> Figure:
+    """Each form of Eq 4 over the dropout rate: the mean and range of the repeats, with the mean's minimum circled."""
     by_protocol = swept.groupby("protocol", sort=False)
     figure, rows = plt.subplots(
-        2, len(by_protocol), figsize=(8.5, 5.6), sharex=True, squeeze=False, layout="constrained"
+        len(forms), len(by_protocol), figsize=(8.5, 2.8 * len(forms)), sharex=True, squeeze=False, layout="constrained"
     )
-    for panels, form in zip(rows, ("text", "code"), strict=True):
+    for panels, form in zip(rows, forms, strict=True):
         for axes, (protocol, values) in zip(panels, by_protocol, strict=True):
             axes.set_title(f"{protocol}, the {form}'s form")
             _curve_with_minimum(axes, values, form, COLOURS[protocol])

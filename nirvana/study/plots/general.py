@@ -1,6 +1,7 @@
 """The general kinds of plot, for any experiment's results. Options go on to seaborn."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -20,6 +21,11 @@ def _with_defaults(data: pd.DataFrame, style: dict[str, Any], options: dict[str,
     if "hue" in options and set(data[options["hue"]]) <= set(COLOURS):
         defaults["palette"] = COLOURS
     return defaults | options
+
+
+def interval_of_three_or_more(within: Limits = (0, np.inf)) -> Callable[[pd.Series], Limits]:
+    """An `errorbar` that is left out for fewer than three splits, where it would fill its panel."""
+    return lambda values: over_repeats(values, within) if len(values) >= 3 else (np.nan, np.nan)
 
 
 def _labelled(grid: sns.FacetGrid, xlabel: str | None, ylabel: str | None) -> sns.FacetGrid:

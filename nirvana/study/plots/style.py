@@ -10,7 +10,7 @@ from matplotlib.ticker import LogLocator
 from nirvana.study import protocols
 
 PALETTE = sns.color_palette("colorblind")
-# A protocol has the same colour in every figure, as have right and wrong.
+# A protocol has the same colour in every figure, as have right and wrong, and each way to retrain on LIDAR objects.
 COLOURS = {
     protocols.PUBLISHED: PALETTE[1],
     protocols.NO_LEAKS: PALETTE[4],
@@ -19,6 +19,14 @@ COLOURS = {
     protocols.FORWARD: PALETTE[5],
     "right": PALETTE[2],
     "wrong": PALETTE[3],
+    "before": (0.65, 0.65, 0.65),
+    "no noise": (0.15, 0.15, 0.15),
+    "random noise": PALETTE[5],
+    "NSGA-II": PALETTE[3],
+    "gradient": PALETTE[2],
+    "PGD": PALETTE[4],
+    "ours, no attack": PALETTE[9],
+    "ours": PALETTE[0],
 }
 PUBLISHED_LINE: dict[str, Any] = {"color": "black", "linestyle": ":", "linewidth": 1.2}
 
