@@ -1,5 +1,6 @@
 """A case's data as arrays, whether it is in files, inside a library, or simulated."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from nirvana_core.storage import SIMULATED, cache_folder, finish_writing
 
 def load(case: Case, scenes: int = 0, **options: Any) -> Data:
     """`scenes` sizes a simulated case, and `options` go to the library's `load`."""
+    os.environ.setdefault("OPEN3D_DISABLE_WEB_VISUALIZER", "true")  # In Jupyter it would start, and say so.
     case.fetch()
     if case.bundled:
         return _load_bundled(case.bundled)

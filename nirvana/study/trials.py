@@ -138,6 +138,10 @@ class Trial:
         rate = self.rate if rate is None else rate
         return self.mark(uncertainty(network or self.network, part.X, self.sizes.passes, rate, self.seed), part)
 
+    def predict(self, part: Part, network: keras.Model | None = None) -> np.ndarray:
+        """The network's outputs for a part without dropout: (rows, classes)."""
+        return predict(network or self.network, part.X)
+
     def judge_plain(self, part: Part, network: keras.Model | None = None) -> pd.DataFrame:
-        """The same from one pass without dropout."""
-        return self.mark(quantify(predict(network or self.network, part.X)[None]), part)
+        """As `judge`, from one pass without dropout."""
+        return self.mark(quantify(self.predict(part, network)[None]), part)

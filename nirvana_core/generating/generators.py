@@ -14,11 +14,7 @@ from sklearn.metrics import euclidean_distances
 from nirvana_core.errors import InputError, suggest
 from nirvana_core.generating import gradients, nsga2
 from nirvana_core.generating.limits import norms
-from nirvana_core.generating.request import (
-    Request,
-    check_not_negative,
-    checked_seed,
-)
+from nirvana_core.generating.request import Request, check_not_negative, checked_seed
 from nirvana_core.generating.target import Target, is_movable, side_by_side
 from nirvana_core.mc_dropout.inputs import as_arrays
 from nirvana_core.mc_dropout.sampling import uncertainty

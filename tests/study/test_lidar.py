@@ -1,16 +1,24 @@
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.distance import pdist
 from sklearn.metrics import balanced_accuracy_score, f1_score
 
-from nirvana import lidar, plots, protocols
+from nirvana import chapter, lidar, plots, protocols
 from nirvana.study import published
 from nirvana.study.trials import Part
 
 CLASSES = ["animal", "bicycle", "bus"]
 LYFT = SimpleNamespace(classes=CLASSES, published=lambda item: published.values("lyft", item))
+
+
+@pytest.fixture
+def lidar3(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "notebooks")
+    return chapter("lidar3_retraining")
 
 
 def answers(seed, **columns):
@@ -24,18 +32,18 @@ def answers(seed, **columns):
     return table.assign(network="dense", protocol=protocols.HELD_OUT, repeat=0, deal=0, **columns)
 
 
-def test_a_paired_difference_is_that_of_balanced_accuracies_in_any_order_of_rows():
+def test_a_paired_difference_is_that_of_balanced_accuracies_in_any_order_of_rows(lidar3):
     ours, control = answers(0, method="ours"), answers(1, method="control")
-    paired = lidar.paired_with("control", pd.concat([ours, control]).sample(frac=1, random_state=0), "right")
+    paired = lidar3.paired_with("control", pd.concat([ours, control]).sample(frac=1, random_state=0), "right")
     of_ours, of_control = (balanced_accuracy_score(rows.truth, rows.prediction) for rows in (ours, control))
-    assert lidar.balanced_mean(paired) == pytest.approx(of_ours - of_control)
+    assert lidar3.balanced_mean(paired) == pytest.approx(of_ours - of_control)
 
 
-def test_the_curve_starts_at_the_clean_accuracy_and_its_area_is_the_mean_share_of_budgets_withstood():
+def test_the_curve_starts_at_the_clean_accuracy_and_its_area_is_the_mean_share_of_budgets_withstood(lidar3):
     rows = answers(0, method="ours")
-    curve = lidar.accuracy_by_budget(rows, "distance", 10)
+    curve = lidar3.accuracy_by_budget(rows, "distance", 10)
     assert curve.accuracy.iloc[0] == pytest.approx(balanced_accuracy_score(rows.truth, rows.prediction))
-    area = lidar.balanced_mean(rows.assign(area=np.minimum(rows.distance / 10, 1)), "area")
+    area = lidar3.balanced_mean(rows.assign(area=np.minimum(rows.distance / 10, 1)), "area")
     assert np.trapezoid(curve.accuracy, curve.budget) / 10 == pytest.approx(area, abs=0.005)
 
 
@@ -65,3 +73,19 @@ def test_the_3d_view_marks_the_points_that_moved():
     _, stayed, moved, _ = plots.turnable(original, perturbed, "car").data
     assert len(stayed.z) == 19
     assert list(moved.z) == pytest.approx([perturbed[7, 2]])
+
+
+CLOUDS = np.random.default_rng(0).normal(size=(2, 333, 3)).astype(np.float32)
+
+
+def test_faults_lose_the_points_that_they_say(lidar3):
+    rng = np.random.default_rng(0)
+    assert len(np.unique(lidar3.dropped_points(CLOUDS, rng)[0], axis=0)) <= 33
+    assert 150 < len(np.unique(lidar3.occlusion(CLOUDS, rng)[0], axis=0)) <= 200
+
+
+def test_turning_keeps_an_objects_shape_and_height():
+    turned = lidar.turned(CLOUDS, np.random.default_rng(0))
+    assert not np.allclose(turned, CLOUDS)
+    np.testing.assert_array_equal(turned[..., 2], CLOUDS[..., 2])
+    np.testing.assert_allclose(pdist(turned[0]), pdist(CLOUDS[0]), atol=1e-5)

@@ -1,7 +1,6 @@
 """General plots in the workbook's style, and the figures whose layout is too long for a notebook's cell."""
 
-from nirvana.study.plots.curves import discarding, equation4, retraining
-from nirvana.study.plots.forest import forest
+from nirvana.study.plots.forest import differences, forest
 from nirvana.study.plots.general import (
     SHARE,
     calibration,
@@ -13,13 +12,9 @@ from nirvana.study.plots.general import (
     scatter,
 )
 from nirvana.study.plots.lidar import before_and_after, clouds, sweep, turnable
-from nirvana.study.plots.lidar_retraining import (
-    differences,
-    scores_by_round,
-)
 from nirvana.study.plots.networks import layers
 from nirvana.study.plots.style import log_scale, mark_published
-from nirvana.study.plots.uncertainty import entropy_and_variance, entropy_by_class, most_uncertain
+from nirvana.study.plots.uncertainty import entropy_and_variance, most_uncertain
 
 __all__ = [
     "SHARE",
@@ -28,11 +23,8 @@ __all__ = [
     "clouds",
     "counts",
     "differences",
-    "discarding",
     "dots",
     "entropy_and_variance",
-    "entropy_by_class",
-    "equation4",
     "forest",
     "histograms",
     "interval_of_three_or_more",
@@ -41,9 +33,7 @@ __all__ = [
     "log_scale",
     "mark_published",
     "most_uncertain",
-    "retraining",
     "scatter",
-    "scores_by_round",
     "sweep",
     "turnable",
 ]

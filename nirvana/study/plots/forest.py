@@ -1,11 +1,13 @@
-"""One claim on many data sets, as a forest plot."""
+"""Forest plots of a claim: over many data sets, or over the methods tried on one."""
 
 import math
 import textwrap
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from nirvana.study.claims import Claim, claim_named
 from nirvana.study.intervals import over_data_sets
@@ -66,4 +68,31 @@ def forest(effects: pd.DataFrame, claim: str | Claim, variant: str = "") -> Figu
     axes.set_xlabel(claim.statistic + unit, wrap=True)
     axes.grid(False, axis="y")
     _claimed_range(axes, claim, scale)
+    return figure
+
+
+def differences(estimates: pd.DataFrame, claim: str, xlabel: str, deciding: str | dict[str, str]) -> Figure:
+    """Paired differences with their intervals, a panel for each network, beside a claim's line and margin.
+
+    `deciding` names the row that decides the claim: one for all networks, or a dict by network.
+    """
+    panels_of = estimates.groupby(level=0, sort=False)
+    size = 2 + 3.6 * len(panels_of), 1.5 + 0.3 * len(estimates) / len(panels_of)
+    figure, panels = plt.subplots(
+        1, len(panels_of), figsize=size, sharex=True, sharey=True, squeeze=False, layout="constrained"
+    )
+    for axes, (network, rows) in zip(panels[0], panels_of, strict=True):
+        names = rows.index.get_level_values(1)
+        decides = names == (deciding[network] if isinstance(deciding, dict) else deciding)
+        for chosen, colour, label in ((decides, PALETTE[3], f"decides {claim}"), (~decides, "0.35", "for comparison")):
+            positions = np.flatnonzero(chosen)
+            axes.hlines(positions, rows.low[chosen], rows.high[chosen], color=colour)
+            axes.plot(rows["mean"][chosen], positions, "o", color=colour, markersize=5, label=label)
+        axes.axvline(0, color="black", linewidth=1)
+        if margin := claim_named(claim).margin:
+            axes.axvline(margin, color="black", linestyle="--", linewidth=1, label=f"the margin, {margin:g}")
+        axes.set_yticks(range(len(names)), names)
+        axes.set(title=network, xlabel=xlabel, ylim=(len(names) - 0.5, -0.5))
+        axes.xaxis.set_major_locator(MaxNLocator(6))
+    figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
     return figure

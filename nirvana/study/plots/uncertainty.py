@@ -1,4 +1,4 @@
-"""The validator paper's figures of single predictions and their uncertainty: Figs 3, 7 to 11, and 13."""
+"""The validator paper's figures of single predictions and their uncertainty: Figs 3 and 7 to 11."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +13,6 @@ from nirvana.study.plots.style import COLOURS, PALETTE
 
 Suspicion = Callable[[pd.DataFrame], np.ndarray]
 MOST_CLASS_PANELS = 6
-MOST_CLASS_ROWS = 8
 
 
 def _classes_to_show(outputs: np.ndarray, truth: int) -> list[int]:
@@ -93,29 +92,4 @@ def entropy_and_variance(tables: dict[str, pd.DataFrame], validators: dict[str, 
             regions = _shade_regions(panels, validators[name])
             panels[1].set_title(f"{panels[1].get_title()}; {regions} grey region(s)")
     figure.tight_layout()
-    return figure
-
-
-def entropy_by_class(tables: dict[str, pd.DataFrame]) -> Figure:
-    """Histograms of the entropy of right and wrong predictions: a column for each table, a row for each class.
-
-    The tables name each row's class in the column `predicted`. Only the commonest classes are shown.
-    """
-    everything = pd.concat(tables)
-    classes = sorted(everything.predicted.value_counts().index[:MOST_CLASS_ROWS])
-    bins = np.histogram_bin_edges(everything.entropy, 20)
-    size = (3.8 * len(tables), 0.7 + 1.35 * len(classes))
-    figure, rows = plt.subplots(
-        len(classes), len(tables), figsize=size, sharex=True, squeeze=False, layout="constrained"
-    )
-    for column, (name, table) in enumerate(tables.items()):
-        for axes, predicted in zip(rows[:, column], classes, strict=True):
-            of_class = table[table.predicted == predicted]
-            for outcome, points in (("right", of_class[~of_class.wrong]), ("wrong", of_class[of_class.wrong])):
-                shares = np.histogram(points.entropy, bins)[0] / max(len(points), 1)
-                axes.stairs(shares, bins, color=COLOURS[outcome], linewidth=1.5, label=f"{len(points):,} {outcome}")
-            axes.set_title(f"{name}: {predicted}", size="small")
-            axes.legend(fontsize="x-small", frameon=False)
-        rows[-1, column].set_xlabel("entropy (bits)")
-    figure.supylabel("share of the right, or of the wrong", size="medium")
     return figure
