@@ -78,7 +78,9 @@ def _setup(memory: float, seed: int) -> Setup:
 
 def _run(experiment: Callable[[Trial], Any], setups: list[Setup], repeats: int) -> dict[str, pd.DataFrame]:
     jobs = [
-        running.Job(setup, HELD_OUT, repeat, {"set": str(setup.seed)}) for setup in setups for repeat in range(repeats)
+        running.TrialJob(setup, HELD_OUT, repeat, {"set": str(setup.seed)})
+        for setup in setups
+        for repeat in range(repeats)
     ]
     return running.run(experiment, jobs)
 

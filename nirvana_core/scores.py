@@ -1,7 +1,7 @@
 """Scores of predictions, and of detectors of wrong ones.
 
 A `table` has a row for each prediction, with the columns truth, prediction and wrong, and its measures of uncertainty.
-A `suspicion` is any score that should be higher for wrong predictions.
+An `error_score` is any score that should be higher for wrong predictions.
 """
 
 from collections.abc import Sequence
@@ -97,22 +97,22 @@ def _has_both(wrong: np.ndarray) -> bool:
     return bool(0 < np.sum(wrong) < len(wrong))
 
 
-def auroc(wrong: np.ndarray, suspicion: np.ndarray) -> float:
+def auroc(wrong: np.ndarray, error_score: np.ndarray) -> float:
     """The chance that a wrong prediction is more suspect than a right one."""
-    return float(roc_auc_score(wrong, suspicion)) if _has_both(wrong) else np.nan
+    return float(roc_auc_score(wrong, error_score)) if _has_both(wrong) else np.nan
 
 
-def auroc_by_row(wrong: np.ndarray, suspicion: np.ndarray) -> np.ndarray:
+def auroc_by_row(wrong: np.ndarray, error_score: np.ndarray) -> np.ndarray:
     """Each row's contribution to the AUROC, which is their mean.
 
     These are DeLong's components. The mean of some of them is close to the AUROC of those rows, without sorting again.
     """
-    wrong, suspicion = np.asarray(wrong), np.asarray(suspicion)
+    wrong, error_score = np.asarray(wrong), np.asarray(error_score)
     if not _has_both(wrong):
         return np.full(len(wrong), np.nan)
-    ranks = rankdata(suspicion)
-    right_below = (ranks[wrong] - rankdata(suspicion[wrong])) / np.sum(~wrong)
-    wrong_above = 1 - (ranks[~wrong] - rankdata(suspicion[~wrong])) / np.sum(wrong)
+    ranks = rankdata(error_score)
+    right_below = (ranks[wrong] - rankdata(error_score[wrong])) / np.sum(~wrong)
+    wrong_above = 1 - (ranks[~wrong] - rankdata(error_score[~wrong])) / np.sum(wrong)
     area = right_below.mean()
     contributions = np.empty(len(wrong))
     contributions[wrong] = area + (right_below - area) / np.mean(wrong)
@@ -120,11 +120,11 @@ def auroc_by_row(wrong: np.ndarray, suspicion: np.ndarray) -> np.ndarray:
     return contributions
 
 
-def caught_at(wrong: np.ndarray, suspicion: np.ndarray, false_alarms: float) -> float:
+def caught_at(wrong: np.ndarray, error_score: np.ndarray, false_alarms: float) -> float:
     """The share of errors that a threshold catches when it flags this share of the right predictions."""
     if not _has_both(wrong):
         return np.nan
-    alarms, caught, _ = roc_curve(wrong, suspicion)
+    alarms, caught, _ = roc_curve(wrong, error_score)
     return float(np.interp(false_alarms, alarms, caught))
 
 
@@ -138,7 +138,7 @@ def nearest_threshold(table: pd.DataFrame, false_alarms: float) -> dict[str, flo
     return {"threshold": thresholds[nearest], "fpr": rates[nearest], "tpr": caught}
 
 
-def curves(wrong: np.ndarray, suspicion: np.ndarray, steps: int = 50) -> pd.DataFrame:
+def curves(wrong: np.ndarray, error_score: np.ndarray, steps: int = 50) -> pd.DataFrame:
     """Three views of one ranking, each at a `share` from 0 to 1.
 
     `caught` is the share of errors flagged at that share of false alarms, `found` the share of errors among that share
@@ -147,7 +147,7 @@ def curves(wrong: np.ndarray, suspicion: np.ndarray, steps: int = 50) -> pd.Data
     wrong, share = np.asarray(wrong), np.linspace(0, 1, steps + 1)
     if not _has_both(wrong):
         return pd.DataFrame({"share": share, "caught": np.nan, "found": np.nan, "risk": np.nan})
-    alarms, caught, _ = roc_curve(wrong, suspicion)
+    alarms, caught, _ = roc_curve(wrong, error_score)
     error_rate = wrong.mean()
     inspected = error_rate * caught + (1 - error_rate) * alarms
     errors_kept = error_rate * (1 - np.interp(1 - share, inspected, caught))
@@ -161,10 +161,10 @@ def curves(wrong: np.ndarray, suspicion: np.ndarray, steps: int = 50) -> pd.Data
     )
 
 
-def detection(wrong: np.ndarray, suspicion: np.ndarray) -> dict[str, float]:
+def detection(wrong: np.ndarray, error_score: np.ndarray) -> dict[str, float]:
     """AUROC, the share of errors missed at 10% false alarms, and APFD, the area under the curve of errors found."""
-    area, error_rate = auroc(wrong, suspicion), np.mean(wrong)
-    missed = 1 - caught_at(wrong, suspicion, false_alarms=0.1)
+    area, error_rate = auroc(wrong, error_score), np.mean(wrong)
+    missed = 1 - caught_at(wrong, error_score, false_alarms=0.1)
     return {"auroc": area, "missed": missed, "apfd": (1 - error_rate) * area + error_rate / 2}
 
 

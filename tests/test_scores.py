@@ -25,13 +25,17 @@ def test_scores_are_scikit_learns(seed, average):
 
 @given(st.integers(0, 99))
 def test_curves_have_the_areas_that_theory_gives(seed):
-    wrong, suspicion = detector(seed)
-    area, rate, curves = metrics.roc_auc_score(wrong, suspicion), wrong.mean(), scores.curves(wrong, suspicion, 1000)
+    wrong, error_score = detector(seed)
+    area, rate, curves = (
+        metrics.roc_auc_score(wrong, error_score),
+        wrong.mean(),
+        scores.curves(wrong, error_score, 1000),
+    )
     augrc = np.trapezoid((curves.risk * curves.share).fillna(0), curves.share)
     assert augrc == pytest.approx((1 - area) * rate * (1 - rate) + rate**2 / 2, abs=1e-4)
-    positions = np.flatnonzero(wrong[np.argsort(-suspicion)]) + 1
+    positions = np.flatnonzero(wrong[np.argsort(-error_score)]) + 1
     apfd = 1 - positions.mean() / len(wrong) + 1 / (2 * len(wrong))
-    assert scores.detection(wrong, suspicion)["apfd"] == pytest.approx(apfd)
+    assert scores.detection(wrong, error_score)["apfd"] == pytest.approx(apfd)
     assert np.trapezoid(curves.found, curves.share) == pytest.approx(apfd, abs=1e-4)
 
 
@@ -57,11 +61,11 @@ def test_the_nearest_threshold_recovers_the_one_that_raised_the_alarms():
 
 @given(st.integers(0, 99))
 def test_the_rows_contributions_give_the_auroc_of_all_rows_and_nearly_that_of_most(seed):
-    wrong, suspicion = detector(seed)
-    suspicion = suspicion.round(1)
-    contributions = scores.auroc_by_row(wrong, suspicion)
-    assert contributions.mean() == pytest.approx(metrics.roc_auc_score(wrong, suspicion))
-    assert contributions[60:].mean() == pytest.approx(metrics.roc_auc_score(wrong[60:], suspicion[60:]), abs=3e-4)
+    wrong, error_score = detector(seed)
+    error_score = error_score.round(1)
+    contributions = scores.auroc_by_row(wrong, error_score)
+    assert contributions.mean() == pytest.approx(metrics.roc_auc_score(wrong, error_score))
+    assert contributions[60:].mean() == pytest.approx(metrics.roc_auc_score(wrong[60:], error_score[60:]), abs=3e-4)
 
 
 def test_ties_in_uncertainty_are_not_broken_by_the_order_of_the_rows():

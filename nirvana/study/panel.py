@@ -89,8 +89,8 @@ class Panel(Departures):
         for setup, group in zip(self._setups, self.members.group, strict=True):
             labels = {"data set": setup.case.name, "group": group}
             with_adam = replace(setup, recipe=replace(self.recipe, **ADAM_SETTINGS))
-            jobs += [running.Job(setup, HELD_OUT, fold, labels | {"training": MAIN}) for fold in range(FOLDS)]
-            jobs.append(running.Job(with_adam, HELD_OUT, 0, labels | {"training": ADAM}))
+            jobs += [running.TrialJob(setup, HELD_OUT, fold, labels | {"training": MAIN}) for fold in range(FOLDS)]
+            jobs.append(running.TrialJob(with_adam, HELD_OUT, 0, labels | {"training": ADAM}))
         return running.run(experiment, jobs)
 
     def effects(self, rows: pd.DataFrame, statistic: Statistic, training: str = MAIN) -> pd.DataFrame:

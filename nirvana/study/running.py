@@ -18,7 +18,7 @@ from nirvana_core.parallel import each
 Experiment = Callable[[Trial], Any]
 
 
-class Job(NamedTuple):
+class TrialJob(NamedTuple):
     """One trial to run an experiment on."""
 
     setup: Setup
@@ -67,7 +67,7 @@ def as_table(result: Any) -> pd.DataFrame:
     return pd.DataFrame({"value": np.atleast_1d(result)})
 
 
-def _stacked(results: Sequence[Any], jobs: Sequence[Job]) -> pd.DataFrame:
+def _stacked(results: Sequence[Any], jobs: Sequence[TrialJob]) -> pd.DataFrame:
     tables = []
     for result, job in zip(results, jobs, strict=True):
         table = as_table(result)
@@ -78,7 +78,7 @@ def _stacked(results: Sequence[Any], jobs: Sequence[Job]) -> pd.DataFrame:
     return pd.concat([table for table in tables if len(table)] or tables, ignore_index=True)
 
 
-def _result(experiment: Experiment, job_and_key: tuple[Job, tuple[Any, ...]]) -> Any:
+def _result(experiment: Experiment, job_and_key: tuple[TrialJob, tuple[Any, ...]]) -> Any:
     job, key = job_and_key
 
     def compute() -> Any:
@@ -87,7 +87,7 @@ def _result(experiment: Experiment, job_and_key: tuple[Job, tuple[Any, ...]]) ->
     return compute() if None in key else remember("experiments", key, compute)
 
 
-def run(experiment: Experiment, jobs: Sequence[Job]) -> Any:
+def run(experiment: Experiment, jobs: Sequence[TrialJob]) -> Any:
     """One table of what the experiment returns on each job, or a dict of tables if it returns several.
 
     A result is remembered by the experiment's code, all that this code reads, and the job's data and settings.

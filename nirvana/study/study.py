@@ -150,7 +150,7 @@ class Study(Departures):
             setup, labels = self._setup(network), {"network": network} if network else {}
             for protocol in [protocols] if isinstance(protocols, str) else protocols:
                 numbers = range(self._repeats(protocol, long))[:repeats]
-                jobs += [running.Job(setup, protocol, repeat, labels) for repeat in numbers]
+                jobs += [running.TrialJob(setup, protocol, repeat, labels) for repeat in numbers]
         return running.run(experiment, jobs)
 
     def estimate(self, rows: pd.DataFrame, statistic: Statistic) -> Estimate:

@@ -85,7 +85,7 @@ class Trial:
             correlation=case.correlation if case.kind == "table" else None,
             scale_on=np.concatenate([split.train, split.test]) if self.published else None,
             tolerance=case.tolerance,
-            tame_wild=not case.published,  # On their own data, the scaler is the authors'.
+            clip_outliers=not case.published,  # On their own data, the scaler is the authors'.
             remember=True,
         )
         self.network, self.tolerance = prepared.network, prepared.tolerance

@@ -28,7 +28,7 @@ from nirvana_core.scores import is_wrong
 from nirvana_core.storage import naming_the_place
 from nirvana_core.text import csv_header, csv_lines
 from nirvana_core.validator.inputs import Inputs
-from nirvana_core.validator.monitor import LIKELY_WRONG, POSSIBLY_WRONG, REPAYING
+from nirvana_core.validator.monitor import LIKELY_WRONG, MAKING_UP, POSSIBLY_WRONG
 from nirvana_core.validator.validator import Validator
 
 
@@ -74,10 +74,10 @@ def _printable(verdicts: pd.DataFrame, inputs: Inputs) -> pd.DataFrame:
     )
 
 
-def _urgency(verdicts: pd.DataFrame) -> np.ndarray:
-    """Unreadable, stuck and far rows come first, then the other flagged rows, each by their probability of error."""
-    is_unusual = verdicts.flagged & ~verdicts.reason.str.startswith((LIKELY_WRONG, POSSIBLY_WRONG, REPAYING))
-    return (verdicts.p_wrong + verdicts.flagged + is_unusual).to_numpy()
+def _urgency(verdicts: pd.DataFrame) -> pd.DataFrame:
+    """Keys to sort by: unreadable, stuck and far rows come first, then other flagged rows, each by `p_wrong`."""
+    is_unusual = verdicts.flagged & ~verdicts.reason.str.startswith((LIKELY_WRONG, POSSIBLY_WRONG, MAKING_UP))
+    return pd.DataFrame({"is_unusual": is_unusual, "flagged": verdicts.flagged, "p_wrong": verdicts.p_wrong})
 
 
 def _tally(validator: Validator, labels: np.ndarray, prediction: np.ndarray, flagged: np.ndarray) -> dict[str, int]:
@@ -136,7 +136,8 @@ def check_file(validator: Validator, path: Path, out: BinaryIO, sort: bool) -> F
         when_judged = np.argsort(np.concatenate(indices))
         order = np.arange(len(when_judged))
         if sort:
-            order = np.argsort(-np.concatenate(urgencies)[when_judged], kind="stable")
+            keys = pd.concat(urgencies).iloc[when_judged].reset_index(drop=True)
+            order = keys.sort_values(list(keys), ascending=False, kind="stable").index.to_numpy()
         lines = zip(text.read(order), judged.read(when_judged[order]), strict=True)
         with naming_the_place("standard output"):
             out.write(f"{text.header},{judged.header}\n".encode())

@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from nirvana_core.data.scaling import Scaling
 from nirvana_core.data.sources import Source
 from nirvana_core.data.tables.columns import fold
 from nirvana_core.data.tables.files import read_chunks
+from nirvana_core.data.tables.schema import NUMBER, Schema
 from nirvana_core.errors import InputError, say
 from nirvana_core.validator.inputs import Inputs, Preprocessed, image_inputs
 from nirvana_core.validator.thresholds import targets_for
@@ -24,10 +25,11 @@ MOST_COLUMNS_SHOWN = 12  # beyond this many, columns of one kind share a line
 NEARLY_ALL = 0.9
 
 
-def _column_table(columns: pd.DataFrame) -> str:
-    """What each column was taken for. In a wide table, plain columns of numbers are listed together."""
-    plain = columns.duplicated(["taken for", "detail"], keep=False) | (columns["taken for"] == "number")
-    plain &= ~columns.detail.str.contains("gap|unit|--keep") & (columns["taken for"] != "left out")
+def _column_table(columns: pd.DataFrame, schema: Schema) -> str:
+    """What each column was taken for. In a wide table, inputs that need no remark are listed together."""
+    without_remark = [field.name for field in schema.fields if not (field.unit or field.gap_share)]
+    is_like_others = columns.duplicated(["taken for", "detail"], keep=False) | (columns["taken for"] == NUMBER)
+    plain = is_like_others & columns.column.isin(without_remark)
     if len(columns) > MOST_COLUMNS_SHOWN and plain.sum() > 3:
         together = [
             (f"{', '.join(names.iloc[:2])}, ... {names.iloc[-1]}", use, f"{len(names):,} columns")
@@ -38,8 +40,8 @@ def _column_table(columns: pd.DataFrame) -> str:
 
 
 def _describe(data: Data, fresh: Data, known: np.ndarray) -> None:
-    if data.columns is not None:
-        say(_column_table(data.columns))
+    if data.columns is not None and data.schema:
+        say(_column_table(data.columns, data.schema))
     unlearnt = set(data.y) - set(data.y[known]) if data.classes else set()
     about_classes = [f'No training row is of the class "{data.classes[index]}".' for index in sorted(unlearnt)]
     for note in dict.fromkeys([*data.notes, *fresh.notes, *about_classes]):
@@ -53,27 +55,92 @@ def _refuse_training_rows(data: Data, fresh: Data) -> None:
         raise InputError(f"{share:.0%} of the calibration rows are also training rows. Give rows the model never saw.")
 
 
-def _calibration_rows(calibration: Source, data: Data, task: str, **options: Any) -> Data:
+def _task(data: Data) -> str:
+    return "classification" if data.classes else "regression"
+
+
+def _calibration_rows(calibration: Source, data: Data, **options: Any) -> Data:
     """Read as the training rows were: by their schema, and in their groups if the file names those."""
     if data.group_column and not (calibration.group or calibration.time):
         header = next(read_chunks(calibration.paths[0], [data.group_column], say=lambda note: None)).columns
         if fold(data.group_column) in map(fold, header):
             calibration = replace(calibration, group=data.group_column)
-    fresh = datasets.load(replace(calibration, task=task), classes=data.classes, schema=data.schema, **options)
+    fresh = datasets.load(replace(calibration, task=_task(data)), classes=data.classes, schema=data.schema, **options)
     _refuse_training_rows(data, fresh)
     return fresh
 
 
-def _trained(
-    source: Source, data: Data, split: splits.Split, epochs: int, seed: int
-) -> tuple[Any, Inputs, float | None]:
-    """A new network, the preprocessing for it, and a regression's tolerance."""
+class SplitRows(NamedTuple):
+    """A user's rows, shared out for their purposes."""
+
+    data: Data  # those of DATA
+    split: splits.Split  # of `data`
+    calibration: Data
+
+    @property
+    def known(self) -> np.ndarray:
+        """The rows of `data` that make the model, or that stand for those that made it."""
+        return np.sort(np.concatenate([self.split.train, self.split.stop]))
+
+
+class Answering(NamedTuple):
+    """What gives the predictions, and how rows are prepared for it."""
+
+    model: Any  # None for a column of predictions
+    inputs: Inputs
+    tolerance: float | None  # a regression's default
+
+
+def _read_and_split(
+    source: Source, calibration: Source | None, seed: int, classes: list[str], keep_all: bool, **options: Any
+) -> SplitRows:
+    """With `keep_all`, no column is left out on a guess. `options` go to the readers."""
+    data = datasets.load(source, classes=classes, keep_all=keep_all, **options)
+    rng = np.random.default_rng(seed)
+    if calibration is not None:
+        split = splits.for_training(data.strata, rng, data.groups, data.ordered)
+        return SplitRows(data, split, _calibration_rows(calibration, data, **options))
+    if data.ordered and data.times is None:  # Two rows of one log are different events, whatever their readings.
+        data = replace(data, times=np.arange(len(data.y), dtype=float))
+    split = splits.for_deployment(data.strata, data.groups, data.ordered, rng)
+    return SplitRows(data, split, data.take(split.calibration))
+
+
+def _answering(source: Source, parts: SplitRows, inputs: Inputs, model: Any, epochs: int, seed: int) -> Answering:
+    """A column of predictions, the user's model, or else a network that is trained now."""
+    data = parts.data
+    if inputs.predictions:
+        say(f'The column "{inputs.predictions}" is taken as predictions that were made before the labels were known.')
+        scaling = Scaling.fit(data.X[parts.known], "standard", data.indicators)
+        return Answering(None, replace(inputs, scaling=scaling), None)
+    if model is not None:
+        from nirvana_core.commands.user_model import fit_to_data
+
+        return Answering(model, *fit_to_data(model, source, data, parts.split))
     from nirvana_core.validator.default_network import train
 
-    say(f"Training the network on {len(split.train) + len(split.stop):,} rows.")
-    prepared = train(source, data, split, epochs, seed)
-    inputs = Inputs(source.kind, data.classes, data.X.shape[1:], source.label, data.schema, prepared.scaling)
-    return prepared.network, inputs, prepared.tolerance
+    say(f"Training the network on {len(parts.known):,} rows.")
+    prepared = train(source, data, parts.split, epochs, seed)
+    return Answering(prepared.network, replace(inputs, scaling=prepared.scaling), prepared.tolerance)
+
+
+def _calibrate(validator: Validator, inputs: Inputs, parts: SplitRows, unseen: bool) -> None:
+    training, fresh = parts.data.take(parts.known), parts.calibration
+    if inputs.schema and not inputs.schema.time_columns and fresh.schema:
+        inputs = replace(inputs, schema=fresh.schema)  # only the calibration rows may have told the time
+    validator.inputs_ = inputs
+    given = inputs.typed_predictions(pd.Series(fresh.predictions, dtype="str")) if inputs.predictions else None
+    validator.fit(
+        Preprocessed.sound(inputs.scaled(training.X), times=training.times),
+        inputs.labels.decode(training.y),
+        groups=training.group_names,
+    )
+    validator.calibrate(
+        Preprocessed.sound(inputs.scaled(fresh.X), given, fresh.times),
+        inputs.labels.decode(fresh.y),
+        groups=fresh.groups if fresh.group_names is None else fresh.group_names,
+        unseen=unseen,
+    )
 
 
 def fit_validator(
@@ -85,54 +152,26 @@ def fit_validator(
     epochs: int,
     **settings: Any,
 ) -> Validator:
-    """Notes on the data are printed before the long work. `settings` go to `Validator`."""
-    may_be_training_rows = model is not None and calibration is None
+    """Read, split, train and calibrate. `settings` go to `Validator`. Mistakes are named before the long work."""
     options: dict[str, Any] = {"predictions": predictions} if predictions else {}
     if model is not None:
-        from nirvana_core.commands import user_model
+        from nirvana_core.commands.user_model import image_shape
 
-        options["image_inputs"] = functools.partial(image_inputs, shape=user_model.image_shape(model))
-    data = datasets.load(source, classes=classes, keep_all=model is not None, **options)
-    task = "classification" if data.classes else "regression"
-    rng = np.random.default_rng(settings["seed"])
-    if calibration is None:
-        if data.ordered and data.times is None:  # Two rows of one log are different events, whatever their readings.
-            data = replace(data, times=np.arange(len(data.y), dtype=float))
-        split = splits.for_deployment(data.strata, data.groups, data.ordered, rng)
-        fresh = data.take(split.calibration)
-    else:
-        split = splits.for_training(data.strata, rng, data.groups, data.ordered)
-        fresh = _calibration_rows(calibration, data, task, **options)
-    known = np.sort(np.concatenate([split.train, split.stop]))
-    _describe(data, fresh, known)
+        options["image_inputs"] = functools.partial(image_inputs, shape=image_shape(model))
+    parts = _read_and_split(source, calibration, settings["seed"], classes, model is not None, **options)
+    data = parts.data
+    _describe(data, parts.calibration, parts.known)
+    unscaled = Inputs(source.kind, data.classes, data.X.shape[1:], source.label, data.schema, predictions=predictions)
+    targets_for(settings["miss_rate"], unscaled.labels)
 
-    inputs = Inputs(source.kind, data.classes, data.X.shape[1:], source.label, data.schema, predictions=predictions)
-    targets_for(settings["miss_rate"], inputs.labels)  # so that a misspelt class is named before the long work
-    if predictions:
-        inputs, tolerance = replace(inputs, scaling=Scaling.fit(data.X[known], "standard", data.indicators)), None
-        say(f'The column "{predictions}" is taken as predictions that were made before the labels were known.')
-    elif model is None:
-        model, inputs, tolerance = _trained(source, data, split, epochs, settings["seed"])
-    else:
-        inputs, tolerance = user_model.fit_to_data(model, source, data, split)
-    if inputs.schema and not inputs.schema.time_columns and fresh.schema:
-        inputs = replace(inputs, schema=fresh.schema)  # only the calibration rows may have told the time
-
-    is_log = data.ordered or fresh.ordered
-    validator = Validator(model, ordered=is_log, task=task, tolerance=source.tolerance or tolerance, **settings)
-    validator.inputs_ = inputs
-    training = data.take(known)
-    given = inputs.typed_predictions(pd.Series(fresh.predictions, dtype="str")) if predictions else None
-    validator.fit(
-        Preprocessed.sound(inputs.scaled(training.X), times=training.times),
-        inputs.labels.decode(training.y),
-        groups=training.group_names,
+    answering = _answering(source, parts, unscaled, model, epochs, settings["seed"])
+    validator = Validator(
+        answering.model,
+        ordered=data.ordered or parts.calibration.ordered,
+        task=_task(data),
+        tolerance=source.tolerance or answering.tolerance,
+        **settings,
     )
-    validator.calibrate(
-        Preprocessed.sound(inputs.scaled(fresh.X), given, fresh.times),
-        inputs.labels.decode(fresh.y),
-        groups=fresh.groups if fresh.group_names is None else fresh.group_names,
-        unseen=not may_be_training_rows,
-    )
+    _calibrate(validator, answering.inputs, parts, unseen=model is None or calibration is not None)
     validator.ledger_ = ledger_of(validator, [*source.paths, *(calibration.paths if calibration else [])])
     return validator

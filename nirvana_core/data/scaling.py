@@ -42,16 +42,18 @@ class Scaling:
         method: str,
         indicators: np.ndarray | None = None,
         correlation: float | None = None,
-        tame_wild: bool = False,
+        clip_outliers: bool = False,
     ) -> "Scaling":
         """`method` is "standard", "minmax" or "none". Indicators are never scaled.
 
         Given a `correlation`, constant columns are dropped, and each that correlates more with an earlier one.
-        With `tame_wild`, a few wild readings do not squash the rest of their column: they are left out of its offset
+        With `clip_outliers`, a few outliers do not squash the rest of their column: they are left out of its offset
         and spread, and clipped. That is wrong for a model that was trained on plainly scaled inputs.
         """
         step = max(1, CELLS_AT_ONCE // len(X))
-        pieces = [_statistics(X[:, start : start + step], method, tame_wild) for start in range(0, X.shape[1], step)]
+        pieces = [
+            _statistics(X[:, start : start + step], method, clip_outliers) for start in range(0, X.shape[1], step)
+        ]
         fill, offset, spread, limit = np.concatenate(pieces, axis=1)
         varies = spread > 0
         scaled = np.full(X.shape[1], method != "none")
@@ -80,13 +82,13 @@ class Scaling:
         return result
 
 
-def _statistics(X: np.ndarray, method: str, tame_wild: bool) -> np.ndarray:
+def _statistics(X: np.ndarray, method: str, clip_outliers: bool) -> np.ndarray:
     """(4, columns): the fill, offset, spread and limit of each column. The spread of a constant column is 0."""
     with warnings.catch_warnings(action="ignore"):  # a column may be empty in these rows
         fill = np.nan_to_num(np.nanmedian(X, axis=0))
     X = np.where(np.isnan(X), fill, X)
     has_wild, reach = np.zeros(X.shape[1], bool), np.zeros(X.shape[1])
-    if tame_wild:
+    if clip_outliers:
         low, high = np.quantile(X, [0.005, 0.995], axis=0)
         reach = WILD * (high - low)
         is_wild = ((low - reach > X) | (high + reach < X)) & (reach > 0)

@@ -23,7 +23,7 @@ Tensors = list[tf.Tensor]
 
 
 @dataclass
-class Survey:
+class Inspection:
     sites: list[Site] = field(default_factory=list)
     overruled: bool = False  # whether the model itself would have used dropout, batch statistics or carried state
     random: list[str] = field(default_factory=list)  # names of operations that draw random numbers of their own
@@ -57,41 +57,41 @@ def _random_operations(output: tf.Tensor) -> list[str]:
     return [node.name for node in nodes if "Random" in node.op or "Truncated" in node.op]
 
 
-def by_tracing(model: keras.Model, layout: InputSpec, training: bool) -> Survey:
-    survey = Survey()
+def by_tracing(model: keras.Model, layout: InputSpec, training: bool) -> Inspection:
+    inspection = Inspection()
     before_dropout = []
 
     def record(site: Site, x: tf.Tensor) -> tf.Tensor:
         if None in site.shape:
             raise ValueError("The shape of a mask is not known until the model runs.")
-        if not survey.sites and tf.is_symbolic_tensor(x):
+        if not inspection.sites and tf.is_symbolic_tensor(x):
             before_dropout.extend(x.graph.get_operations())
-        survey.sites.append(site)
+        inspection.sites.append(site)
         return x
 
     def run(weights: list[tf.Tensor], x: list[tf.Tensor]) -> tf.Tensor:
         with tracing.using(model, weights):
-            survey.output = one_output(replica(model, controller)(layout.pack(model, x), training=training), x)
-        if survey.output.shape[1] is None:
+            inspection.output = one_output(replica(model, controller)(layout.pack(model, x), training=training), x)
+        if inspection.output.shape[1] is None:
             raise ValueError("The width of the output is not known until the model runs.")
-        return survey.output
+        return inspection.output
 
     controller = Controller(record)
     graph = tracing.Graph(run, tracing.specs(model), layout.specs()).traced.graph
     operations = graph.get_operations()
-    survey.overruled = controller.overruled
-    survey.random = _random_operations(survey.output)
-    survey.row_size = _largest_row(operations)
-    survey.pass_size = _largest_row(operations[max(len(before_dropout) - 1, 0) :])
-    return survey
+    inspection.overruled = controller.overruled
+    inspection.random = _random_operations(inspection.output)
+    inspection.row_size = _largest_row(operations)
+    inspection.pass_size = _largest_row(operations[max(len(before_dropout) - 1, 0) :])
+    return inspection
 
 
-def by_running(model: keras.Model, layout: InputSpec, training: bool, rows: list[np.ndarray]) -> Survey:
+def by_running(model: keras.Model, layout: InputSpec, training: bool, rows: list[np.ndarray]) -> Inspection:
     """For a model that cannot be traced. Randomness shows as two runs that differ."""
-    survey = Survey()
+    inspection = Inspection()
 
     def record(site: Site, x: tf.Tensor) -> tf.Tensor:
-        survey.sites.append(site)
+        inspection.sites.append(site)
         return x
 
     controller = Controller(record)
@@ -99,10 +99,10 @@ def by_running(model: keras.Model, layout: InputSpec, training: bool, rows: list
     with keras.StatelessScope():
         first = one_output(replica(model, controller)(inputs, training=training), rows)
         second = one_output(replica(model, Controller(no_dropout))(inputs, training=training), rows)
-    survey.overruled = controller.overruled
+    inspection.overruled = controller.overruled
     if not np.array_equal(first, second, equal_nan=True):
-        survey.random = [f"dropout or noise in {model.name}"]
-    return survey
+        inspection.random = [f"dropout or noise in {model.name}"]
+    return inspection
 
 
 def has_dropout_across_rows(model: keras.Model, layout: InputSpec, rows: list[np.ndarray]) -> bool:
@@ -140,12 +140,12 @@ class Forward:
         self.training = False  # the flag that the model gets in passes with dropout
         self.undrivable: str | None = None  # why the model cannot be sampled
 
-        self.survey = self._survey(rows, training=False)
-        if self.survey.random:
+        self.inspection = self._inspect(rows, training=False)
+        if self.inspection.random:
             raise InputError(
-                f"The model draws random numbers even in inference ({self.survey.random[0]}). {HOW_TO_DRIVE}"
+                f"The model draws random numbers even in inference ({self.inspection.random[0]}). {HOW_TO_DRIVE}"
             )
-        self.sites = self.survey.sites
+        self.sites = self.inspection.sites
         if self.sites and has_dropout_across_rows(model, layout, rows):
             self.undrivable = (
                 "The model applies dropout to a tensor whose first axis is not the rows, so it cannot be driven. "
@@ -155,7 +155,7 @@ class Forward:
         self.classes = self.readout.classes
         self.task = "classification" if self.classes else "regression"
 
-    def _survey(self, rows: list[np.ndarray], training: bool) -> Survey:
+    def _inspect(self, rows: list[np.ndarray], training: bool) -> Inspection:
         if self.traceable:
             return by_tracing(self.model, self.layout, training)
         return by_running(self.model, self.layout, training, rows)
@@ -163,7 +163,7 @@ class Forward:
     def look_for_dropout_in_training(self, rows: list[np.ndarray]) -> None:
         """A user's own code may reach some of its dropout only `if training`."""
         try:
-            in_training = self._survey(rows, training=True)
+            in_training = self._inspect(rows, training=True)
         except Exception:  # such as a model that needs labels in training, and so has shown all that it can
             return
         if own_dropout := [name for name in in_training.random if "drop" in name.lower()]:
@@ -185,7 +185,7 @@ class Forward:
 
         A model that insists on dropout or on batch statistics has no such answer, so its replica gives one.
         """
-        if self.survey.overruled:
+        if self.inspection.overruled:
             model = replica(model, Controller(no_dropout))
         x = [tf.constant(array) for array in rows]
         with keras.StatelessScope():  # so that no seed or state of the model moves on
@@ -194,7 +194,9 @@ class Forward:
     def readout_for(self, model: keras.Model, output: tf.Tensor) -> Readout:
         """What the model's output means, judging by the graph, the loss and this example of it."""
         rounding = 1e-2 if self.half_precision else 1e-4
-        return read_output(model, self.survey.output, tf.cast(output, tf.float32).numpy(), self.given_task, rounding)
+        return read_output(
+            model, self.inspection.output, tf.cast(output, tf.float32).numpy(), self.given_task, rounding
+        )
 
     def is_close(self, found: np.ndarray, expected: np.ndarray) -> bool:
         """Whether two results differ by no more than rounding can explain."""
@@ -268,11 +270,11 @@ class Forward:
             return 1
         if not self.traceable:
             passes = 1
-        return max(1, CHUNK_FLOATS // max(self.survey.row_size, passes * self.survey.pass_size))
+        return max(1, CHUNK_FLOATS // max(self.inspection.row_size, passes * self.inspection.pass_size))
 
     def graph_of(self, function: Callable[..., tf.Tensor], *more_specs: Any) -> tracing.Graph:
         """`function(weights, x, *more)` as a graph for chunks, which are small unless one row is large."""
-        if not self.traceable or self.survey.row_size > CHUNK_FLOATS:
+        if not self.traceable or self.inspection.row_size > CHUNK_FLOATS:
             return tracing.Graph(function, *self.signature, *more_specs)
 
         def on_one_thread(*arguments: Any) -> tf.Tensor:

@@ -70,7 +70,7 @@ def _all_passes(
 ) -> np.ndarray:
     graph = _passes_graph(forward)
     passes = uniform[0].shape[0]
-    at_once = max(1, MOST_FLOATS // forward.survey.pass_size) if forward.traceable else 1
+    at_once = max(1, MOST_FLOATS // forward.inspection.pass_size) if forward.traceable else 1
     if passes <= at_once:
         return graph(weights, x, uniform, rates).numpy()
     groups = []
@@ -82,7 +82,7 @@ def _all_passes(
 
 def _head_chunk_rows(forward: Forward, rows: int, passes: int) -> int:
     """How many rows the dense head would take at once: a share for each core, as far as memory allows."""
-    floats_a_row = max(passes * (forward.classes or 1), forward.survey.pass_size)
+    floats_a_row = max(passes * (forward.classes or 1), forward.inspection.pass_size)
     share = max(math.ceil(rows / CORES), SHARING_PAYS_FROM)
     return min(rows, share, HEAD_CHUNK, MOST_FLOATS // floats_a_row)
 

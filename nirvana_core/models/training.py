@@ -283,7 +283,7 @@ def prepare_and_train(
     seed: int,
     correlation: float | None = None,
     scale_on: np.ndarray | None = None,
-    tame_wild: bool = True,
+    clip_outliers: bool = True,
     tolerance: float | None = None,
     remember: bool = False,
     **options: Any,
@@ -291,13 +291,13 @@ def prepare_and_train(
     """Scale the data and train a network on the split's training rows.
 
     The scaler sees the rows `scale_on`, by default the training rows. Given a `correlation`, the later of two columns
-    that correlate more than that is dropped. With `tame_wild`, a few wild readings do not set a column's scale.
+    that correlate more than that is dropped. With `clip_outliers`, a few wild readings do not set a column's scale.
     `options` go to the training.
     """
     X, scaling = data.X, None
     if X.ndim == 2:
         seen = X[split.train if scale_on is None else scale_on]
-        scaling = Scaling.fit(seen, scale, data.indicators, correlation, tame_wild=tame_wild)
+        scaling = Scaling.fit(seen, scale, data.indicators, correlation, clip_outliers=clip_outliers)
         X = scaling(X)
     rows, stop = (X[split.train], data.y[split.train]), (X[split.stop], data.y[split.stop])
     network = train(recipe, rows, stop, len(data.classes), epochs, seed, remember, **options)

@@ -13,8 +13,8 @@ LOW_RECALL = 0.25
 FEWEST_ROWS_OF_A_CLASS = 10
 
 
-def _missed(wrong: np.ndarray, suspicion: np.ndarray) -> float:
-    return float(scores.detection(wrong, suspicion)["missed"])
+def _missed(wrong: np.ndarray, error_score: np.ndarray) -> float:
+    return float(scores.detection(wrong, error_score)["missed"])
 
 
 def compare_signals(
@@ -43,12 +43,14 @@ def compare_signals(
     return pd.DataFrame(table, columns=["signal", "missed alone", "more missed without", "own accuracy"])
 
 
-def single_score_missed(suspicion: np.ndarray, measures: dict[str, np.ndarray], wrong: np.ndarray) -> dict[str, float]:
+def single_score_missed(
+    error_score: np.ndarray, measures: dict[str, np.ndarray], wrong: np.ndarray
+) -> dict[str, float]:
     """The share of errors missed at 10% false alarms by the validator, and by each single uncertainty score."""
     if not 0 < wrong.sum() < len(wrong):
         return {}
     singles = scores.single_scores(pd.DataFrame(measures))
-    return {"validator": _missed(wrong, suspicion)} | {
+    return {"validator": _missed(wrong, error_score)} | {
         str(name): _missed(wrong, score.to_numpy()) for name, score in singles.items()
     }
 
@@ -109,7 +111,7 @@ def shortcomings(record: Record, labels: Labels) -> list[str]:
 
 def tradeoff(record: Record, points: int = 201) -> pd.DataFrame:
     """The share of errors left unflagged against the share of rows flagged, as the threshold moves."""
-    order = np.argsort(-np.where(record.unusual, np.inf, record.suspicion[:, -1]), kind="stable")
+    order = np.argsort(-np.where(record.unusual, np.inf, record.error_score[:, -1]), kind="stable")
     caught = np.concatenate([[0], np.cumsum(record.wrong[order])])
     flagged = np.unique(np.linspace(0, len(record), points).round().astype(int))
     missed = 1 - caught[flagged] / max(caught[-1], 1)

@@ -13,8 +13,8 @@ from scipy.special import expit
 from nirvana_core.parallel import joined
 from nirvana_core.validator import history
 from nirvana_core.validator.assessment import compare_signals, single_score_missed
+from nirvana_core.validator.assumptions import Examined
 from nirvana_core.validator.drift import Reference
-from nirvana_core.validator.grounds import Examined
 from nirvana_core.validator.labels import Labels
 from nirvana_core.validator.policy import Policy
 from nirvana_core.validator.reference_models import ReferenceModels, Tolerance, thorough_learners
@@ -29,7 +29,7 @@ from nirvana_core.validator.signals import (
     model_doubt,
     pooled,
 )
-from nirvana_core.validator.thresholds import Record, Target
+from nirvana_core.validator.thresholds import MissTarget, Record
 from nirvana_core.validator.training_rows import Observed, TrainingRows
 
 FOLDS = 3
@@ -45,7 +45,7 @@ class CrossFitted(NamedTuple):
     scorer: Scorer  # for new rows
     recent: RecentExamples
     evidence: Evidence  # on the calibration rows
-    suspicion: np.ndarray
+    error_score: np.ndarray
 
 
 def _evidence(scorer: Scorer, rows: Examples) -> Evidence:
@@ -54,7 +54,7 @@ def _evidence(scorer: Scorer, rows: Examples) -> Evidence:
 
 
 def _stacked(parts: list[Evidence], weights: dict[str, float], order: np.ndarray | slice) -> Evidence:
-    """One after another. Where a part lacks a signal, it gets the mean of its others, which changes no suspicion."""
+    """One after another. Where a part lacks a signal, it gets the mean of its others, which changes no error score."""
     names = dict.fromkeys(name for part in parts for name in part.signals)
     signals = joined([dict.fromkeys(names, expit(pooled(part.signals, weights))) | part.signals for part in parts])
     answers = joined([part.answers for part in parts])
@@ -87,7 +87,7 @@ def by_folds(
     if len(folds) < FOLDS or len(rows) < FEWEST_ROWS_TO_LEARN_FROM:
         scorer = fitted_to(training)
         evidence = _evidence(scorer, rows)
-        return CrossFitted(scorer, recent, evidence, scorer.suspicion(evidence.signals, None))
+        return CrossFitted(scorer, recent, evidence, scorer.error_score(evidence.signals, None))
 
     count = len(training) + len(rows)
     shared = None if count <= MOST_ROWS_TO_REFIT and count * inputs <= MOST_CELLS_TO_REFIT else fitted_to(training)
@@ -105,11 +105,11 @@ def by_folds(
         signals = {name: signal[known] for name, signal in evidence.signals.items()}
         return fit_weights(signals, wrong[known], INDEPENDENT_WEIGHTS)
 
-    suspicion = np.empty((len(rows), 1))
+    error_score = np.empty((len(rows), 1))
     for fold, rest in zip(folds, others, strict=True):
-        suspicion[fold, 0] = pooled(evidence.signals, weights_from(rest))[fold]
+        error_score[fold, 0] = pooled(evidence.signals, weights_from(rest))[fold]
     scorer = replace(having_learnt(rows), weights=weights_from(np.arange(len(rows))))
-    return CrossFitted(scorer, recent, evidence, suspicion)
+    return CrossFitted(scorer, recent, evidence, error_score)
 
 
 def forward_in_time(
@@ -125,7 +125,7 @@ def forward_in_time(
         recent = recent.extended(rows[stretch], True, seed)
     scorer = scorer.refreshed(recent.examples, seed)
     evidence = _stacked(parts, LOG_WEIGHTS, slice(None))
-    return CrossFitted(scorer, recent, evidence, scorer.suspicion(evidence.signals, in_sequence))
+    return CrossFitted(scorer, recent, evidence, scorer.error_score(evidence.signals, in_sequence))
 
 
 @dataclass(frozen=True)
@@ -150,6 +150,30 @@ class Calibration:
     rivals: dict[str, float]  # the share of calibration errors that each detector misses at 10% false alarms
 
 
+class Scored(NamedTuple):
+    """New rows as a calibrated validator sees them, before any threshold."""
+
+    features: np.ndarray  # on a log, with their history
+    in_sequence: np.ndarray
+    error_score: np.ndarray
+    distance: np.ndarray
+    stuck: np.ndarray  # (rows, sensors)
+    averages: history.Averages | None  # with `runs`, where the next rows of a log go on
+    runs: history.Runs | None
+
+
+def score(state: Calibration, rows: Observed, averages: history.Averages | None, runs: history.Runs | None) -> Scored:
+    """`averages` and `runs` are those after the rows before these, if any are known."""
+    features, in_sequence, stuck = rows.features, None, np.zeros((len(rows.features), 0), bool)
+    if state.log is not None:
+        features, in_sequence, averages = history.with_history(features, averages, state.log.step_limit)
+        stuck, runs = state.log.sensors.stuck(rows.values, runs)
+    evidence = state.scorer.gather(features, rows.output.prediction, model_doubt(rows.output, state.scorer.tolerance))
+    error_score = state.scorer.error_score(evidence.signals, in_sequence)
+    in_sequence = np.zeros(len(features), bool) if in_sequence is None else in_sequence
+    return Scored(features, in_sequence, error_score, evidence.distance, stuck, averages, runs)
+
+
 def _tolerance(limit: float | None, prediction: np.ndarray, truth: np.ndarray, readable: np.ndarray) -> Tolerance:
     spread = float(np.sqrt(np.mean(np.square(prediction - truth)[readable if readable.any() else slice(None)])))
     spread = max(spread, 1e-9 * float(np.abs(truth).max()), 1e-150)
@@ -165,7 +189,7 @@ def calibrate(
     rows: Observed,
     truth: np.ndarray,
     examined: Examined,
-    targets: list[Target],
+    targets: list[MissTarget],
     confidence: float,
     tolerance_limit: float | None,
     seed: int,
@@ -175,7 +199,7 @@ def calibrate(
     readable = rows.problems == ""
     tolerance = None if training.labels.classes else _tolerance(tolerance_limit, prediction, truth, readable)
 
-    if examined.grounds.is_log:
+    if examined.assumptions.is_log:
         step_limit = history.step_limit(rows.features)
         features, in_sequence, averages = history.with_history(rows.features, limit=step_limit)
         log = Log(step_limit, training.sensors.having_seen(rows.values), averages)
@@ -191,24 +215,24 @@ def calibrate(
     distance, wrong, groups = fitted.evidence.distance, examples.wrong(tolerance), examined.groups[usable]
     far = max(2 * float(np.quantile(distance, 0.99)), NEAREST_FAR)
     unusual = (distance > far) | ~readable[usable]
-    record = Record(fitted.suspicion, in_sequence, unusual, truth[usable], prediction[usable], wrong, groups, unusual)
+    record = Record(fitted.error_score, in_sequence, unusual, truth[usable], prediction[usable], wrong, groups, unusual)
     if log is None:
         # Rows may come sorted by label, and later only the last ones are kept. Groups stay together.
         order = np.argsort(np.random.default_rng(seed).permutation(groups.max() + 1)[groups], kind="stable")
     else:
         order = np.arange(len(record))
-    are_dependent = log is not None or examined.grounds.has_groups
+    are_dependent = log is not None or examined.assumptions.has_groups
     measures = {name: column[usable] for name, column in rows.output.measures.items()}
     return Calibration(
         fitted.scorer,
-        Policy.of(record[order], examined.grounds, targets, confidence, 0, training.labels),
+        Policy.of(record[order], examined.assumptions, targets, confidence, 0, training.labels),
         fitted.recent,
         log,
         far,
         Reference.fit(examples.features[order, :inputs], distance[order], are_dependent),
         rows.output.support is not None,
         compare_signals(fitted.evidence, fitted.scorer, measures, examples).to_dict("list"),
-        single_score_missed(fitted.suspicion[:, -1], measures, wrong),
+        single_score_missed(fitted.error_score[:, -1], measures, wrong),
     )
 
 
@@ -216,22 +240,17 @@ def update(
     state: Calibration, rows: Observed, truth: np.ndarray, flagged: np.ndarray, labels: Labels, seed: int
 ) -> Calibration:
     """Learn from rows whose labels have arrived. A row without a label serves only as history for the next."""
-    features, in_sequence, log = rows.features, None, state.log
-    unusual = rows.problems != ""
-    if log is not None:
-        features, in_sequence, averages = history.with_history(features, log.averages, log.step_limit)
-        unusual |= log.sensors.stuck(rows.values, None)[0].any(axis=1)
-        log = replace(log, averages=averages)
-
-    scorer, prediction = state.scorer, rows.output.prediction
-    examples = as_examples(features, truth, rows, scorer.tolerance)
-    evidence = scorer.gather(features, prediction, examples.model_doubt)
+    scorer, log = state.scorer, state.log
+    scored = score(state, rows, log.averages if log else None, None)
+    if log is not None and scored.averages is not None:
+        log = replace(log, averages=scored.averages)
+    examples = as_examples(scored.features, truth, rows, scorer.tolerance)
     record = Record(
-        scorer.suspicion(evidence.signals, in_sequence),
-        np.zeros(len(truth), bool) if in_sequence is None else in_sequence,
-        unusual | (evidence.distance > state.far),
+        scored.error_score,
+        scored.in_sequence,
+        (rows.problems != "") | scored.stuck.any(axis=1) | (scored.distance > state.far),
         truth,
-        prediction,
+        rows.output.prediction,
         examples.wrong(scorer.tolerance),
         np.arange(len(truth)),
         flagged,
@@ -244,5 +263,5 @@ def update(
         policy=state.policy.after(record[labelled], labels),
         recent=recent,
         log=log,
-        reference=state.reference.extended(rows.features[labelled], evidence.distance[labelled]),
+        reference=state.reference.extended(rows.features[labelled], scored.distance[labelled]),
     )

@@ -13,9 +13,9 @@ import pandas as pd
 import pyarrow as pa
 
 from nirvana_core.data.scaling import Scaling
+from nirvana_core.validator.assumptions import Assumptions
 from nirvana_core.validator.calibration import Calibration, Log
 from nirvana_core.validator.drift import Reference
-from nirvana_core.validator.grounds import Grounds
 from nirvana_core.validator.history import Averages, Sensors
 from nirvana_core.validator.labels import Labels
 from nirvana_core.validator.layout import Layout
@@ -24,15 +24,18 @@ from nirvana_core.validator.ledger import Identities, Ledger, readings_of
 from nirvana_core.validator.policy import Policy, Promise
 from nirvana_core.validator.reference_models import ReferenceModels, Tolerance
 from nirvana_core.validator.signals import Examples, RecentExamples, Scorer
-from nirvana_core.validator.thresholds import Record, Rule, Target
+from nirvana_core.validator.thresholds import MissTarget, Record, Rule
 from nirvana_core.validator.training_rows import FeatureSpace, Probe, TrainingRows
 
 _STORED_TYPES = (
     *(TrainingRows, Layout, Labels, FeatureSpace, Scaling, Sensors),
     *(Calibration, Log, Averages, Reference, RecentExamples, Examples, Probe, Ledger, Identities),
     *(Scorer, Tolerance, ReferenceModels, Forest, Boosting, SmallNetwork, Neighbours),
-    *(Policy, Record, Grounds, Target, Rule, Promise),
+    *(Policy, Record, Assumptions, MissTarget, Rule, Promise),
 )
+# A class or field is stored under its own name, unless it has another here.
+STORED_NAMES = {"Assumptions": "Grounds", "MissTarget": "Target", "assumptions": "grounds", "error_score": "suspicion"}
+_OWN_NAMES = {stored: own for own, stored in STORED_NAMES.items()}
 STORED_TYPES: dict[str, Any] = {kind.__name__: kind for kind in _STORED_TYPES}
 
 
@@ -60,8 +63,11 @@ def _decode_table(stored: dict[str, Any], arrays: dict[str, np.ndarray]) -> pd.D
 def encode(value: Any, arrays: dict[str, np.ndarray], path: str) -> Any:
     """`value` as JSON can hold it. Its arrays are put into `arrays`, under names that start with `path`."""
     if type(value) in _STORED_TYPES:
-        parts = {part.name: encode(getattr(value, part.name), arrays, f"{path}.{part.name}") for part in fields(value)}
-        return {"type": type(value).__name__, "fields": parts}
+        kind, parts = type(value).__name__, {}
+        for part in fields(value):
+            name = STORED_NAMES.get(part.name, part.name)
+            parts[name] = encode(getattr(value, part.name), arrays, f"{path}.{name}")
+        return {"type": STORED_NAMES.get(kind, kind), "fields": parts}
     if isinstance(value, np.ndarray):
         arrays[path] = value
         return {"array": path}
@@ -94,8 +100,9 @@ def decode(stored: Any, arrays: dict[str, np.ndarray], upgrade: Upgrade | None =
         return dict(decode(stored["pairs"], arrays, upgrade))
     if "number" in stored:
         return float(stored["number"])
-    parts = {name: decode(part, arrays, upgrade) for name, part in stored["fields"].items()}
-    return STORED_TYPES[stored["type"]](**(upgrade(stored["type"], parts) if upgrade else parts))
+    kind = _OWN_NAMES.get(stored["type"]) or stored["type"]
+    parts = {_OWN_NAMES.get(name, name): decode(part, arrays, upgrade) for name, part in stored["fields"].items()}
+    return STORED_TYPES[kind](**(upgrade(kind, parts) if upgrade else parts))
 
 
 def _usual_row(layout: dict[str, Any]) -> pd.DataFrame:

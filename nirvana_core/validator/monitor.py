@@ -9,15 +9,15 @@ import pandas as pd
 
 from nirvana_core.parallel import in_chunks
 from nirvana_core.validator import drift, history
-from nirvana_core.validator.calibration import Calibration
+from nirvana_core.validator.calibration import Calibration, Scored, score
 from nirvana_core.validator.inputs import Inputs
-from nirvana_core.validator.signals import CHUNK_ROWS, model_doubt
+from nirvana_core.validator.signals import CHUNK_ROWS
 from nirvana_core.validator.thresholds import LIKELY, Flags
 from nirvana_core.validator.training_rows import FeatureSpace, Observed, TrainingRows
 
 LIKELY_WRONG = "likely wrong"
 POSSIBLY_WRONG = "possibly wrong"
-REPAYING = "flagged to make up for missed errors"
+MAKING_UP = "flagged to make up for missed errors"
 FAR = "far from the training data"
 STUCK = "stuck sensor"
 SECOND_INPUT = 0.5  # a second input is named if it counts at least this much of the first
@@ -41,11 +41,11 @@ def _naming(shares: np.ndarray, space: FeatureSpace, lead_in: str) -> np.ndarray
     return np.where(top[:, 0] > 0, phrases, "")
 
 
-def for_suspicion(verdicts: Flags, disagreement: np.ndarray, space: FeatureSpace) -> np.ndarray:
+def for_error_score(flags: Flags, disagreement: np.ndarray, space: FeatureSpace) -> np.ndarray:
     """`disagreement` is how much each feature turns the reference models against the prediction."""
-    words = np.where(verdicts.p_wrong > LIKELY, LIKELY_WRONG, POSSIBLY_WRONG).astype(object)
+    words = np.where(flags.p_wrong > LIKELY, LIKELY_WRONG, POSSIBLY_WRONG).astype(object)
     reasons = words + _naming(disagreement, space, ", going by ")
-    return np.where(verdicts.repaying & (verdicts.p_wrong <= LIKELY), REPAYING, reasons)
+    return np.where(flags.flags_all & (flags.p_wrong <= LIKELY), MAKING_UP, reasons)
 
 
 def for_distance(parts: np.ndarray, space: FeatureSpace) -> np.ndarray:
@@ -131,19 +131,12 @@ class Monitor:
     def judge(self, rows: Observed, explain: bool = True) -> dict[str, np.ndarray]:
         """The columns of `Validator.explain`, or without `explain` those of `Validator.check`."""
         state = self.validator.calibration_
-        features, in_sequence, stuck = rows.features, None, np.zeros((len(rows.features), 0), bool)
-        if state.log is not None:
-            features, in_sequence, self._averages = history.with_history(features, self._averages, state.log.step_limit)
-            stuck, self._runs = state.log.sensors.stuck(rows.values, self._runs)
+        scored = score(state, rows, self._averages, self._runs)
+        self._averages, self._runs, stuck = scored.averages, scored.runs, scored.stuck
+        self._sample.add(drift.compared_columns(rows.features, scored.distance))
+        flags = state.policy.rule.apply(scored.error_score, scored.in_sequence, rows.output.prediction)
 
-        prediction = rows.output.prediction
-        evidence = state.scorer.gather(features, prediction, model_doubt(rows.output, state.scorer.tolerance))
-        suspicion = state.scorer.suspicion(evidence.signals, in_sequence)
-        in_sequence = np.zeros(len(features), bool) if in_sequence is None else in_sequence
-        verdicts = state.policy.rule.apply(suspicion, in_sequence, prediction)
-        self._sample.add(drift.compared_columns(rows.features, evidence.distance))
-
-        far, is_stuck, has_problem = evidence.distance > state.far, stuck.any(axis=1), rows.problems != ""
+        far, is_stuck, has_problem = scored.distance > state.far, stuck.any(axis=1), rows.problems != ""
         reason = rows.problems.copy()
         if state.log is not None and is_stuck.any():
             names = [self.validator.training_.space.names[column] for column in state.log.sensors.columns]
@@ -151,31 +144,24 @@ class Monitor:
             reason[is_stuck & ~has_problem] = for_stuck_sensors(stuck[is_stuck & ~has_problem], names)
         columns = {
             "prediction": rows.output.shown,
-            "p_wrong": verdicts.p_wrong,
-            "flagged": verdicts.suspect | far | is_stuck | has_problem,
+            "p_wrong": flags.p_wrong,
+            "flagged": flags.suspect | far | is_stuck | has_problem,
         }
         if explain:
-            columns["reason"] = self._explained(state, reason, far, verdicts, features, prediction, in_sequence)
-        unknown = np.full(len(features), np.nan)
+            columns["reason"] = self._explained(reason, far, flags, scored, rows.output.prediction)
+        unknown = np.full(len(far), np.nan)
         return columns | {name: rows.output.measures.get(name, unknown) for name in ("entropy", "variance")}
 
     def _explained(
-        self,
-        state: Calibration,
-        reason: np.ndarray,
-        far: np.ndarray,
-        verdicts: Flags,
-        features: np.ndarray,
-        prediction: np.ndarray,
-        in_sequence: np.ndarray,
+        self, reason: np.ndarray, far: np.ndarray, flags: Flags, scored: Scored, prediction: np.ndarray
     ) -> np.ndarray:
         """`reason`, filled in for the flagged rows that have none yet."""
-        space = self.validator.training_.space
+        state, space = self.validator.calibration_, self.validator.training_.space
         if (rows := far & (reason == "")).any():
-            reason[rows] = for_distance(state.scorer.distance_by_feature(features[rows]), space)
-        if (rows := verdicts.suspect & (reason == "")).any():
-            arrays = [features[rows], prediction[rows], in_sequence[rows]]
+            reason[rows] = for_distance(state.scorer.distance_by_feature(scored.features[rows]), space)
+        if (rows := flags.suspect & (reason == "")).any():
+            arrays = [scored.features[rows], prediction[rows], scored.in_sequence[rows]]
             parts = in_chunks(lambda chunk: state.scorer.disagreement_by_feature(*chunk), arrays, CHUNK_ROWS)
-            of_rows = Flags(*(column[rows] for column in verdicts))
-            reason[rows] = for_suspicion(of_rows, np.concatenate(parts), space)
+            of_rows = Flags(*(column[rows] for column in flags))
+            reason[rows] = for_error_score(of_rows, np.concatenate(parts), space)
         return reason

@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from nirvana_core.validator.grounds import Grounds
+from nirvana_core.validator.assumptions import Assumptions
 from nirvana_core.validator.labels import Labels
-from nirvana_core.validator.thresholds import Record, Rule, Target, calibrated_rule, errors_needed, repaying_rule
+from nirvana_core.validator.thresholds import MissTarget, Record, Rule, adaptive_rule, calibrated_rule, errors_needed
 
 TRIAL_STRETCHES = 5
 NEARLY_ALL = 0.9
@@ -19,7 +19,7 @@ class Promise:
     """`str` of it is the promise in words."""
 
     kind: str  # "guarantee", "estimate", "long run" (once labels arrive) or "none"
-    threshold: float  # of suspicion
+    threshold: float  # of the error score
     miss_rate: float  # the bound or estimate that the data supports
     confidence: float
     flagged: float  # the price: the share of the calibration rows, or of recent rows, that is flagged
@@ -36,15 +36,15 @@ class Promise:
 Statement = tuple[str, float, str]  # its kind, the miss rate that it supports, and its words
 
 
-def _errors_named(target: Target, labels: Labels) -> str:
+def _errors_named(target: MissTarget, labels: Labels) -> str:
     return "errors" if target.true_class is None else f'errors on true "{labels.names[target.true_class]}" rows'
 
 
-def _share_missed(record: Record, rule: Rule, target: Target) -> float:
+def _share_missed(record: Record, rule: Rule, target: MissTarget) -> float:
     return float(np.mean(~rule.flags(record)[target.concerns(record.truth, record.wrong)]))
 
 
-def _guarantee(record: Record, target: Target, confidence: float, has_groups: bool, errors: str) -> Statement:
+def _guarantee(record: Record, target: MissTarget, confidence: float, has_groups: bool, errors: str) -> Statement:
     count = len(np.unique(record.group[target.concerns(record.truth, record.wrong)]))
     supported = max(target.miss_rate, 1 - (1 - confidence) ** (1 / count))
     where, unit = ("in the average new group", "groups with errors") if has_groups else ("on new rows", "errors")
@@ -60,7 +60,7 @@ def _guarantee(record: Record, target: Target, confidence: float, has_groups: bo
     return "guarantee", supported, sentence
 
 
-def _forward_estimate(record: Record, targets: list[Target], target: Target, errors: str) -> Statement:
+def _forward_estimate(record: Record, targets: list[MissTarget], target: MissTarget, errors: str) -> Statement:
     """Try each later stretch of a log with the rule that the rows before it would have given."""
     concerned = target.concerns(record.truth, record.wrong)
     missed = []
@@ -81,7 +81,7 @@ def _forward_estimate(record: Record, targets: list[Target], target: Target, err
     return "estimate", estimate, sentence
 
 
-def _long_run(target: Target, errors: str) -> Statement:
+def _long_run(target: MissTarget, errors: str) -> Statement:
     sentence = (
         f"While labels keep arriving, at most {target.miss_rate:.1%} of the {errors} go unflagged in the long run, "
         f"under any drift. So far {target.missed:,} of {target.errors:,} did, counting from the first update."
@@ -92,31 +92,37 @@ def _long_run(target: Target, errors: str) -> Statement:
 
 
 def _statement(
-    record: Record, rule: Rule, targets: list[Target], target: Target, grounds: Grounds, confidence: float, errors: str
+    record: Record,
+    rule: Rule,
+    targets: list[MissTarget],
+    target: MissTarget,
+    assumptions: Assumptions,
+    confidence: float,
+    errors: str,
 ) -> Statement:
-    if grounds.kind == "none":
-        return "none", 1, f"No promise. {grounds.reason}" if target.true_class is None else ""
+    if assumptions.kind == "none":
+        return "none", 1, f"No promise. {assumptions.reason}" if target.true_class is None else ""
     if not target.concerns(record.truth, record.wrong).any():
         reason = f"there were no {errors} among {len(record):,} calibration rows"
         return "none", 1, f"No promise: {reason}, so the most suspect tenth is flagged."
-    if grounds.is_log:
+    if assumptions.is_log:
         kind, estimate, sentence = _forward_estimate(record, targets, target, errors)
-        return kind, estimate, f"{sentence} {grounds.reason}" if target.true_class is None else sentence
-    if grounds.kind == "guarantee":
-        return _guarantee(record, target, confidence, grounds.has_groups, errors)
+        return kind, estimate, f"{sentence} {assumptions.reason}" if target.true_class is None else sentence
+    if assumptions.kind == "guarantee":
+        return _guarantee(record, target, confidence, assumptions.has_groups, errors)
     missed = _share_missed(record, rule, target)
     sentence = f"Of the calibration {errors}, {missed:.1%} go unflagged. On new rows it may be many more."
     if target.true_class is None:
-        sentence = f"This is an estimate, not a guarantee. {grounds.reason} {sentence}"
+        sentence = f"This is an estimate, not a guarantee. {assumptions.reason} {sentence}"
     return "estimate", missed, sentence
 
 
 def make_promise(
     record: Record,
     rule: Rule,
-    targets: list[Target],
+    targets: list[MissTarget],
     labels: Labels,
-    grounds: Grounds,
+    assumptions: Assumptions,
     confidence: float,
     updated: bool,
 ) -> Promise:
@@ -127,7 +133,7 @@ def make_promise(
         if updated:
             statements.append(_long_run(target, errors))
         else:
-            statements.append(_statement(record, rule, targets, target, grounds, confidence, errors))
+            statements.append(_statement(record, rule, targets, target, assumptions, confidence, errors))
     by_class = {
         labels.classes[target.true_class]: supported
         for target, (_, supported, _) in zip(targets, statements, strict=True)
@@ -151,8 +157,8 @@ def bare_promise(record: Record, rule: Rule, aim: str, confidence: float) -> Pro
 @dataclass(frozen=True)
 class Policy:
     record: Record
-    grounds: Grounds
-    targets: list[Target]
+    assumptions: Assumptions
+    targets: list[MissTarget]
     confidence: float
     updates: int
     rule: Rule
@@ -160,21 +166,27 @@ class Policy:
 
     @classmethod
     def of(
-        cls, record: Record, grounds: Grounds, targets: list[Target], confidence: float, updates: int, labels: Labels
+        cls,
+        record: Record,
+        assumptions: Assumptions,
+        targets: list[MissTarget],
+        confidence: float,
+        updates: int,
+        labels: Labels,
     ) -> Self:
         if updates:
-            rule = repaying_rule(record, targets, grounds.is_log)
+            rule = adaptive_rule(record, targets, assumptions.is_log)
         else:
-            rule = calibrated_rule(record, targets, confidence, grounds.is_log)
+            rule = calibrated_rule(record, targets, confidence, assumptions.is_log)
             record = replace(record, flagged=rule.flags(record))
             targets = [
                 replace(target, calibration_errors=int(target.concerns(record.truth, record.wrong).sum()))
                 for target in targets
             ]
-        promise = make_promise(record, rule, targets, labels, grounds, confidence, updated=updates > 0)
-        return cls(record, grounds, targets, confidence, updates, rule, promise)
+        promise = make_promise(record, rule, targets, labels, assumptions, confidence, updated=updates > 0)
+        return cls(record, assumptions, targets, confidence, updates, rule, promise)
 
-    def aiming_at(self, targets: list[Target], labels: Labels) -> Self:
+    def aiming_at(self, targets: list[MissTarget], labels: Labels) -> Self:
         """With other miss rates. A target whose rate stays keeps its account, and so does a class that is not named."""
         merged = {target.true_class: target for target in self.targets}
         for target in targets:
@@ -182,7 +194,7 @@ class Policy:
             if known is None or known.miss_rate != target.miss_rate:
                 errors = int(target.concerns(self.record.truth, self.record.wrong).sum())
                 merged[target.true_class] = replace(target, calibration_errors=errors)
-        moved = self.of(self.record, self.grounds, list(merged.values()), self.confidence, self.updates, labels)
+        moved = self.of(self.record, self.assumptions, list(merged.values()), self.confidence, self.updates, labels)
         if not self.updates or moved.targets == self.targets:
             return moved
         aim = "The threshold is set on recent rows. The bound in the long run holds only for the saved miss rate."
@@ -202,4 +214,4 @@ class Policy:
             errors = target.concerns(new.truth, new.wrong)
             targets.append(target.charged(int(errors.sum()), int((errors & ~new.flagged).sum())))
         record = (self.record + new)[-RECORD_ROWS:]
-        return self.of(record, self.grounds, targets, self.confidence, self.updates + 1, labels)
+        return self.of(record, self.assumptions, targets, self.confidence, self.updates + 1, labels)

@@ -17,7 +17,7 @@ from nirvana_core.validator import assessment, folder
 from nirvana_core.validator.calibration import Calibration
 from nirvana_core.validator.labels import Labels
 from nirvana_core.validator.policy import NEARLY_ALL, Policy
-from nirvana_core.validator.thresholds import Target
+from nirvana_core.validator.thresholds import MissTarget
 
 BLUE, ORANGE, RED, GREY = "#0072b2", "#e69f00", "#b2182b", "#777777"
 OTHER_MISS_RATES = (0.02, 0.05, 0.1, 0.2, 0.4)
@@ -114,7 +114,7 @@ def _missed(policy: Policy) -> float:
 def _other_thresholds(policy: Policy, labels: Labels) -> str:
     own = policy.targets[0].miss_rate
     rates = sorted({*OTHER_MISS_RATES, own})
-    policies = [policy.aiming_at([Target(None, rate)], labels) for rate in rates]
+    policies = [policy.aiming_at([MissTarget(None, rate)], labels) for rate in rates]
     columns = {
         "Miss rate asked for": [f"{100 * rate:g}%" + (" (now)" if rate == own else "") for rate in rates],
         "Rows flagged": [_percent(other.promise.flagged) for other in policies],

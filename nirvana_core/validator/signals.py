@@ -52,7 +52,7 @@ FEWEST_PAST_PREDICTIONS = 20
 
 
 def pooled(signals: Mapping[str, np.ndarray], weights: Mapping[str, float]) -> np.ndarray:
-    """Each row's suspicion."""
+    """Each row's error score."""
     mean = sum(weights[name] * signal for name, signal in signals.items()) / sum(weights[name] for name in signals)
     return logit(np.clip(mean, 1e-9, 1 - 1e-9))
 
@@ -74,15 +74,15 @@ def fit_weights(
     return {**defaults, **dict(zip(signals, (total * weights).tolist(), strict=True))}
 
 
-def platt(suspicion: np.ndarray, wrong: np.ndarray, prior_share: float = 0) -> np.ndarray:
-    """The slope and intercept that turn suspicion into the log-odds of an error (Platt's scaling).
+def platt(error_score: np.ndarray, wrong: np.ndarray, prior_share: float = 0) -> np.ndarray:
+    """The slope and intercept that turn an error score into the log-odds of an error (Platt's scaling).
 
-    The slope is positive, so the order of rows stays. With few errors the result stays near the suspicion itself,
+    The slope is positive, so the order of rows stays. With few errors the result stays near the error score itself,
     which counts as at least `prior_share` of the rows.
     """
     prior = max(PLATT_PRIOR_ROWS / len(wrong), prior_share)
-    target = (wrong + prior * expit(suspicion)) / (1 + prior)
-    terms = np.column_stack([suspicion, np.ones(len(wrong))])
+    target = (wrong + prior * expit(error_score)) / (1 + prior)
+    terms = np.column_stack([error_score, np.ones(len(wrong))])
 
     def loss_and_gradient(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
         log_odds = terms @ coefficients
@@ -168,7 +168,7 @@ class Evidence(NamedTuple):
 
 @dataclass(frozen=True)
 class Scorer:
-    """Gathers the signals for rows, and pools them into suspicion."""
+    """Gathers the signals for rows, and pools them into an error score."""
 
     inputs: int  # the leading columns of the features that are the row itself; the others are its history
     tolerance: Tolerance | None
@@ -216,7 +216,7 @@ class Scorer:
             signals["past errors"] = self.past_errors.predict(error_features)[:, 1]
         return Evidence(signals, answers, np.min(distances, axis=0))
 
-    def suspicion(self, signals: dict[str, np.ndarray], in_sequence: np.ndarray | None) -> np.ndarray:
+    def error_score(self, signals: dict[str, np.ndarray], in_sequence: np.ndarray | None) -> np.ndarray:
         """(rows, 1). On a log (rows, 2): each row judged alone, and with its history if it is `in_sequence`."""
         everything = pooled(signals, self.weights)
         if in_sequence is None:

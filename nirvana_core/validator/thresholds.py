@@ -35,7 +35,7 @@ PLATT_PRIOR_ON_A_LOG = 0.5
 
 
 @dataclass(frozen=True)
-class Target:
+class MissTarget:
     true_class: int | None  # None for all errors together
     miss_rate: float
     calibration_errors: int = 0
@@ -75,10 +75,10 @@ def by_class(miss_rate: MissRate) -> dict[Any, float]:
     return {label: float(rate) for label, rate in rates.items()}
 
 
-def targets_for(miss_rate: MissRate, labels: Labels) -> list[Target]:
+def targets_for(miss_rate: MissRate, labels: Labels) -> list[MissTarget]:
     """The target for all errors together, and then one for each class that is named."""
     rates = by_class(miss_rate)
-    targets = [Target(None, rates.pop(None))]
+    targets = [MissTarget(None, rates.pop(None))]
     for label, rate in rates.items():
         if not labels.classes:
             raise InputError(f'A regression has no class "{label}". Give one miss rate for all errors.')
@@ -86,7 +86,7 @@ def targets_for(miss_rate: MissRate, labels: Labels) -> list[Target]:
         if not 0 <= index < labels.unknown:
             hint = suggest(str(label), labels.names[:-1], "The classes")
             raise InputError(f'The miss rate names a class "{label}" that does not exist. {hint}')
-        targets.append(Target(index, rate))
+        targets.append(MissTarget(index, rate))
     return targets
 
 
@@ -100,7 +100,7 @@ def errors_needed(miss_rate: float, confidence: float) -> int:
 
 
 def with_confidence(errors: np.ndarray, groups: np.ndarray, miss_rate: float, confidence: float) -> float:
-    """The highest threshold at which the suspicions of these errors refute a true miss rate above `miss_rate`.
+    """The highest threshold at which the scores of these errors refute a true miss rate above `miss_rate`.
 
     Independent errors take the exact binomial test. In groups, each group's share missed is one observation between 0
     and 1, and takes the Hoeffding-Bentkus bound. If no threshold passes, it is the one that misses none of the errors.
@@ -108,7 +108,7 @@ def with_confidence(errors: np.ndarray, groups: np.ndarray, miss_rate: float, co
     order = np.argsort(errors)
     _, codes, sizes = np.unique(groups[order], return_inverse=True, return_counts=True)
     count = len(sizes)
-    # How many groups' worth of errors is missed, with each error's suspicion in turn as the threshold.
+    # How many groups' worth of errors is missed, with each error's score in turn as the threshold.
     missed = np.round(np.cumsum(1 / sizes[codes]) - 1 / sizes[codes], 9)
     p_values = binom.cdf(np.ceil(missed), count, miss_rate)
     if count < len(errors):
@@ -125,26 +125,29 @@ def on_average(errors: np.ndarray, miss_rate: float) -> float:
     return float(np.sort(errors)[rank - 1]) - MARGIN
 
 
-def across_stretches(suspicion: np.ndarray, wrong: np.ndarray, miss_rate: float) -> float:
+def across_stretches(error_score: np.ndarray, wrong: np.ndarray, miss_rate: float) -> float:
     """The threshold that holds in each of ten stretches of a log, since new stretches bring new kinds of error.
 
     One stretch whose errors look like any other row would have nearly all rows flagged for good. So the worst stretch
     is covered only as far as flagging half of the rows allows.
     """
     stretches = [rows[wrong[rows]] for rows in np.array_split(np.arange(len(wrong)), STRETCHES)]
-    each = sorted(on_average(suspicion[rows], miss_rate) for rows in stretches if len(rows) >= FEWEST_ERRORS_A_STRETCH)
+    each = sorted(
+        on_average(error_score[rows], miss_rate) for rows in stretches if len(rows) >= FEWEST_ERRORS_A_STRETCH
+    )
     if len(each) < 3:
-        return min([*each, on_average(suspicion[wrong], miss_rate)])
-    return float(np.clip(np.median(suspicion), each[0], each[1]))
+        return min([*each, on_average(error_score[wrong], miss_rate)])
+    strictest, second_strictest, flags_half = each[0], each[1], np.median(error_score)
+    return float(np.clip(flags_half, strictest, second_strictest))
 
 
 @dataclass(frozen=True)
 class Record(ColumnsOfRows):
-    """Labelled rows, each with the suspicion that it got before any part of the validator had seen its label."""
+    """Labelled rows, each with the error score that it got before any part of the validator had seen its label."""
 
-    suspicion: np.ndarray  # as from `Scorer.suspicion`; the last column is how the row was judged
+    error_score: np.ndarray  # as from `Scorer.error_score`; the last column is how the row was judged
     in_sequence: np.ndarray
-    unusual: np.ndarray  # flagged whatever its suspicion: far from the training data, stuck or unreadable
+    unusual: np.ndarray  # flagged whatever its error score: far from the training data, stuck or unreadable
     truth: np.ndarray
     prediction: np.ndarray
     wrong: np.ndarray
@@ -155,20 +158,20 @@ class Record(ColumnsOfRows):
 class Flags(NamedTuple):
     p_wrong: np.ndarray
     suspect: np.ndarray
-    repaying: np.ndarray  # whether all such rows are flagged, because too many errors were missed
+    flags_all: np.ndarray  # whether all such rows are flagged, because too many errors were missed
 
 
 @dataclass(frozen=True)
 class Rule:
-    """Each array has one row for each column of suspicion, since rows with and without history score differently."""
+    """Each array has one row for each column of error scores, since rows with and without history score differently."""
 
     platt: np.ndarray  # (columns, 2)
     thresholds: np.ndarray  # (columns, targets)
     true_classes: list[int | None]  # of the targets
 
-    def apply(self, suspicion: np.ndarray, in_sequence: np.ndarray, prediction: np.ndarray) -> Flags:
+    def apply(self, error_score: np.ndarray, in_sequence: np.ndarray, prediction: np.ndarray) -> Flags:
         column = in_sequence.astype(int)
-        score = suspicion[:, -1]
+        score = error_score[:, -1]
         p_wrong = expit(self.platt[column, 0] * score + self.platt[column, 1])
         threshold = np.full(len(score), np.inf)
         for target, true_class in enumerate(self.true_classes):
@@ -178,45 +181,45 @@ class Rule:
         return Flags(p_wrong, (score >= threshold) | (p_wrong > LIKELY), np.isneginf(threshold))
 
     def flags(self, record: Record) -> np.ndarray:
-        return self.apply(record.suspicion, record.in_sequence, record.prediction).suspect | record.unusual
+        return self.apply(record.error_score, record.in_sequence, record.prediction).suspect | record.unusual
 
     def flagging(self, share: float, record: Record) -> Self:
         """The rule that flags about this share of rows like the record's, the most suspect first."""
-        ranked = np.where(record.unusual[:, None], np.inf, record.suspicion)
+        ranked = np.where(record.unusual[:, None], np.inf, record.error_score)
         limits = np.quantile(ranked, 1 - share, axis=0, method="higher")
         return replace(self, thresholds=limits[:, None], true_classes=[None])
 
 
 def _platt(record: Record, prior_share: float = 0) -> np.ndarray:
-    return np.array([platt(column, record.wrong, prior_share) for column in record.suspicion.T])
+    return np.array([platt(column, record.wrong, prior_share) for column in record.error_score.T])
 
 
-def calibrated_rule(record: Record, targets: list[Target], confidence: float, is_log: bool) -> Rule:
+def calibrated_rule(record: Record, targets: list[MissTarget], confidence: float, is_log: bool) -> Rule:
     """The rule for when no labels have arrived since calibration."""
 
-    def threshold(suspicion: np.ndarray, target: Target) -> float:
+    def threshold(error_score: np.ndarray, target: MissTarget) -> float:
         errors = target.concerns(record.truth, record.wrong)
         if not errors.any():
-            return float(np.quantile(suspicion, 1 - FLAGGED_WITHOUT_ERRORS))
+            return float(np.quantile(error_score, 1 - FLAGGED_WITHOUT_ERRORS))
         if is_log:
-            return across_stretches(suspicion, errors, target.miss_rate)
-        return with_confidence(suspicion[errors], record.group[errors], target.miss_rate, confidence)
+            return across_stretches(error_score, errors, target.miss_rate)
+        return with_confidence(error_score[errors], record.group[errors], target.miss_rate, confidence)
 
-    limits = [[threshold(column, target) for target in targets] for column in record.suspicion.T]
+    limits = [[threshold(column, target) for target in targets] for column in record.error_score.T]
     return Rule(_platt(record), np.array(limits), [target.true_class for target in targets])
 
 
-def repaying_rule(record: Record, targets: list[Target], is_log: bool) -> Rule:
+def adaptive_rule(record: Record, targets: list[MissTarget], is_log: bool) -> Rule:
     """The rule for when labels keep arriving. It aims at the miss rate that each target can now afford."""
 
-    def threshold(suspicion: np.ndarray, target: Target) -> float:
+    def threshold(error_score: np.ndarray, target: MissTarget) -> float:
         errors = target.concerns(record.truth, record.wrong)
         if target.affordable <= 0:
             return -np.inf
         if not errors.any():
-            return float(np.quantile(suspicion, 1 - FLAGGED_WITHOUT_ERRORS))
-        return on_average(suspicion[errors], target.affordable)
+            return float(np.quantile(error_score, 1 - FLAGGED_WITHOUT_ERRORS))
+        return on_average(error_score[errors], target.affordable)
 
-    limits = [[threshold(column, target) for target in targets] for column in record.suspicion.T]
+    limits = [[threshold(column, target) for target in targets] for column in record.error_score.T]
     scaling = _platt(record, PLATT_PRIOR_ON_A_LOG if is_log else 0)
     return Rule(scaling, np.array(limits), [target.true_class for target in targets])

@@ -46,7 +46,7 @@ class FeatureSpace:
 
         sample = values[np.random.default_rng(seed).permutation(len(values))[:ROWS_TO_FIT]]
         is_indicator = ((sample == 0) | (sample == 1)).all(axis=0)
-        scaling = Scaling.fit(sample.astype(float), "standard", indicators=is_indicator, tame_wild=True)
+        scaling = Scaling.fit(sample.astype(float), "standard", indicators=is_indicator, clip_outliers=True)
         if values.shape[1] <= MOST_FEATURES:
             return cls(scaling, None, names)
         pca = PCA(min(COMPONENTS, len(sample)), random_state=seed).fit(scaling(sample[:ROWS_FOR_COMPONENTS]))

@@ -14,8 +14,8 @@ import pandas as pd
 from nirvana_core.errors import InputError
 from nirvana_core.validator import assessment, calibration, history, saving
 from nirvana_core.validator.answers import refuse_misread
+from nirvana_core.validator.assumptions import examine
 from nirvana_core.validator.calibration import Calibration
-from nirvana_core.validator.grounds import examine
 from nirvana_core.validator.inputs import Inputs, Preprocessed, TimeOrder
 from nirvana_core.validator.labels import as_column
 from nirvana_core.validator.ledger import Identities, Ledger, readings_of

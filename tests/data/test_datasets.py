@@ -91,10 +91,10 @@ def test_many_categories_take_memory_in_proportion_or_are_refused(loaded, monkey
 def test_a_few_wild_readings_do_not_squash_their_column():
     X = np.random.default_rng(0).normal(4000, 10, (2000, 2))
     X[5, 0] = 700_000
-    tamed, plain = Scaling.fit(X, "standard", tame_wild=True)(X), Scaling.fit(X, "standard")(X)
-    assert np.delete(tamed[:, 0], 5).std() == pytest.approx(1, abs=0.01) and 20 < tamed[5, 0] < 100
+    clipped, plain = Scaling.fit(X, "standard", clip_outliers=True)(X), Scaling.fit(X, "standard")(X)
+    assert np.delete(clipped[:, 0], 5).std() == pytest.approx(1, abs=0.01) and 20 < clipped[5, 0] < 100
     np.testing.assert_allclose(plain, (X - X.mean(axis=0)) / X.std(axis=0), atol=1e-5)
-    np.testing.assert_array_equal(tamed[:, 1], plain[:, 1])
+    np.testing.assert_array_equal(clipped[:, 1], plain[:, 1])
 
 
 def test_a_case_is_a_table_with_its_label_or_a_file_of_settings(tmp_path):

@@ -5,24 +5,24 @@ from hypothesis import strategies as st
 from mapie.risk_control.methods import compute_hoeffding_bentkus_p_value
 from scipy import stats
 
-from nirvana_core.validator.grounds import Grounds
+from nirvana_core.validator.assumptions import Assumptions
 from nirvana_core.validator.labels import Labels
 from nirvana_core.validator.policy import Policy
-from nirvana_core.validator.thresholds import Record, Target, across_stretches, with_confidence
+from nirvana_core.validator.thresholds import MissTarget, Record, across_stretches, with_confidence
 
 LABELS = Labels(["ok", "fault"])
-LOG = Grounds("estimate", is_log=True)
+LOG = Assumptions("estimate", is_log=True)
 
 
-def record(suspicion, wrong, truth=None, flagged=None):
+def record(error_score, wrong, truth=None, flagged=None):
     never = np.zeros(len(wrong), bool)
     truth = wrong.astype(int) if truth is None else truth
     flagged = never if flagged is None else flagged
-    return Record(suspicion[:, None], never, never, truth, truth ^ wrong, wrong, np.arange(len(wrong)), flagged)
+    return Record(error_score[:, None], never, never, truth, truth ^ wrong, wrong, np.arange(len(wrong)), flagged)
 
 
-def policy(rows, grounds=Grounds("guarantee"), targets=(Target(None, 0.1),)):  # noqa: B008
-    return Policy.of(rows, grounds, list(targets), 0.9, 0, LABELS)
+def policy(rows, assumptions=Assumptions("guarantee"), targets=(MissTarget(None, 0.1),)):  # noqa: B008
+    return Policy.of(rows, assumptions, list(targets), 0.9, 0, LABELS)
 
 
 @pytest.mark.parametrize("errors", [22, 100, 1000])
@@ -64,16 +64,16 @@ def test_without_errors_nothing_is_promised_and_a_tenth_is_flagged():
 def test_a_logs_threshold_holds_in_its_hardest_stretch():
     rng = np.random.default_rng(0)
     wrong, stretch = rng.random(10_000) < 0.1, np.arange(10_000) // 1000
-    suspicion = rng.normal(size=10_000) + wrong * np.where(stretch == 6, 2, 6)
-    threshold = across_stretches(suspicion, wrong, 0.1)
-    assert 0.05 < np.mean(suspicion[wrong & (stretch == 6)] < threshold) <= 0.1
+    error_score = rng.normal(size=10_000) + wrong * np.where(stretch == 6, 2, 6)
+    threshold = across_stretches(error_score, wrong, 0.1)
+    assert 0.05 < np.mean(error_score[wrong & (stretch == 6)] < threshold) <= 0.1
 
 
 def test_one_stretch_of_invisible_errors_does_not_flag_nearly_every_row():
     rng = np.random.default_rng(0)
     wrong, stretch = rng.random(10_000) < 0.05, np.arange(10_000) // 1000
-    suspicion = rng.normal(size=10_000) + wrong * np.where(stretch == 6, 0, 6)
-    assert np.mean(suspicion >= across_stretches(suspicion, wrong, 0.1)) == pytest.approx(0.5, abs=0.01)
+    error_score = rng.normal(size=10_000) + wrong * np.where(stretch == 6, 0, 6)
+    assert np.mean(error_score >= across_stretches(error_score, wrong, 0.1)) == pytest.approx(0.5, abs=0.01)
 
 
 def test_a_log_gets_a_forward_estimate_that_shows_decay():
@@ -89,7 +89,7 @@ def test_a_class_gets_its_own_miss_rate_without_flags_on_rows_that_predict_it():
     rng = np.random.default_rng(0)
     wrong, truth = rng.random(20_000) < 0.1, rng.integers(2, size=20_000)
     rows = record(rng.normal(size=20_000) + 2 * wrong - 4, wrong, truth)
-    plain, strict = policy(rows), policy(rows, targets=[Target(None, 0.1), Target(1, 0.02)])
+    plain, strict = policy(rows), policy(rows, targets=[MissTarget(None, 0.1), MissTarget(1, 0.02)])
     flagged = strict.rule.flags(rows)
     assert np.mean(~flagged[wrong & (truth == 1)]) <= 0.02 < np.mean(~plain.rule.flags(rows)[wrong & (truth == 1)])
     np.testing.assert_array_equal(flagged[rows.prediction == 1], plain.rule.flags(rows)[rows.prediction == 1])
@@ -108,9 +108,9 @@ def test_missed_errors_stay_within_the_bound_under_delays_and_abrupt_changes(see
     current, waiting = policy(record(*batch(3)), LOG), []
     errors = missed = most_waiting = 0
     for shift in np.repeat(jumps, 36 // len(jumps)):
-        suspicion, wrong = batch(shift)
-        flagged = current.rule.flags(record(suspicion, wrong))
-        waiting.append(record(suspicion, wrong, flagged=flagged))
+        error_score, wrong = batch(shift)
+        flagged = current.rule.flags(record(error_score, wrong))
+        waiting.append(record(error_score, wrong, flagged=flagged))
         errors, missed = errors + wrong.sum(), missed + (wrong & ~flagged).sum()
         most_waiting = max(most_waiting, sum(rows.wrong.sum() for rows in waiting))
         assert missed <= 0.1 * errors + current.targets[0].debt_limit + most_waiting
@@ -123,9 +123,9 @@ def test_errors_that_always_hide_below_the_threshold_are_repaid():
     wrong = np.arange(100) < 20
     current = policy(record(np.where(wrong, 2.0, -2.0), wrong), LOG)
     for step in range(250):
-        suspicion = np.where(wrong, -3.0 - step, -2.0)
-        flagged = current.rule.flags(record(suspicion, wrong))
-        current = current.after(record(suspicion, wrong, flagged=flagged), LABELS)
+        error_score = np.where(wrong, -3.0 - step, -2.0)
+        flagged = current.rule.flags(record(error_score, wrong))
+        current = current.after(record(error_score, wrong, flagged=flagged), LABELS)
     account = current.targets[0]
     assert 0.09 < account.missed / account.errors <= 0.1 + (150 + 20) / 5000
     assert len(current.record) == 20_000

@@ -69,7 +69,7 @@ def test_a_rows_suspicion_is_pooled_with_weights_that_were_fitted_without_it(mon
     X, y = CALIBRATION
     rows = X.flow.sub(0.6).abs().round(4).drop_duplicates().index[:300]  # each has a probability of its own
     validator = nirvana.Validator(by_flow).fit(*xy(100)).calibrate(X.loc[rows], y[rows])
-    assert (validator.calibration_.policy.record.suspicion == -1).all()
+    assert (validator.calibration_.policy.record.error_score == -1).all()
 
 
 def test_a_row_is_judged_the_same_alone_and_with_its_columns_reordered(validator, checked):

@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from nirvana.study.plots.style import COLOURS, PALETTE
 
-Suspicion = Callable[[pd.DataFrame], np.ndarray]
+ErrorScore = Callable[[pd.DataFrame], np.ndarray]
 MOST_CLASS_PANELS = 6
 
 
@@ -60,19 +60,19 @@ def most_uncertain(samples: np.ndarray, table: pd.DataFrame, classes: list[str])
     return figure
 
 
-def _shade_regions(panels: np.ndarray, suspicion: Suspicion) -> int:
-    """Shade where `suspicion` is above 0 in the plane of entropy and variance, and count those regions."""
+def _shade_regions(panels: np.ndarray, error_score: ErrorScore) -> int:
+    """Shade where `error_score` is above 0 in the plane of entropy and variance, and count those regions."""
     left, right, bottom, top = extent = panels[0].axis()
     entropy, variance = np.meshgrid(np.linspace(left, right, 200), np.linspace(bottom, top, 200))
     grid = pd.DataFrame({"entropy": entropy.ravel(), "variance": variance.ravel()})
-    flagged = suspicion(grid).reshape(entropy.shape) > 0
+    flagged = error_score(grid).reshape(entropy.shape) > 0
     for axes in panels:
         axes.imshow(flagged, cmap="Greys", vmin=0, vmax=2.5, origin="lower", extent=extent, aspect="auto", zorder=0)
         axes.grid(False)
     return ndimage.label(flagged)[1]
 
 
-def entropy_and_variance(tables: dict[str, pd.DataFrame], validators: dict[str, Suspicion] | None = None) -> Figure:
+def entropy_and_variance(tables: dict[str, pd.DataFrame], validators: dict[str, ErrorScore] | None = None) -> Figure:
     """Right and wrong predictions side by side on the same axes, so that neither hides the other.
 
     There is a row for each table. Where `validators` has the same key, the regions that it flags are grey.

@@ -15,7 +15,7 @@ OBJECT, TRACKING = "label_2", "label_02"
 LOST = {("0001", f"{frame:06}") for frame in range(177, 181)}
 
 
-class Label(NamedTuple):
+class LabelledBox(NamedTuple):
     frame: str
     track: str
     name: str
@@ -52,7 +52,7 @@ def camera_to_sensor(file: Path) -> np.ndarray:
         ) from error
 
 
-def read_labels(file: Path) -> list[Label]:
+def read_labels(file: Path) -> list[LabelledBox]:
     """The boxes of one frame (object layout) or of one sequence (tracking layout)."""
     tracking = file.parent.name == TRACKING
     labels = []
@@ -68,7 +68,7 @@ def read_labels(file: Path) -> list[Label]:
             numbers = np.asarray_chkfinite(values, float)[7:14]
             if len(values) not in (14, 15):  # a detector's output ends in a score
                 raise ValueError
-            labels.append(Label(f"{int(frame):06}" if tracking else frame, f"{file.stem}/{track}", name, numbers))
+            labels.append(LabelledBox(f"{int(frame):06}" if tracking else frame, f"{file.stem}/{track}", name, numbers))
         except ValueError as error:
             expected = "a frame, a track, a class" if tracking else "a class"
             raise InputError(
@@ -77,7 +77,7 @@ def read_labels(file: Path) -> list[Label]:
     return labels
 
 
-def sweep(file: Path, labels: list[Label], to_sensor: np.ndarray) -> Sweep:
+def sweep(file: Path, labels: list[LabelledBox], to_sensor: np.ndarray) -> Sweep:
     """One sweep, with its boxes taken from the camera's frame, whose y points down, to the LIDAR's."""
     height, width, length, x, y, z, turn = np.array([label.numbers for label in labels]).T
     centres = np.column_stack([x, y - height / 2, z]) @ to_sensor[:3, :3].T + to_sensor[:3, 3]

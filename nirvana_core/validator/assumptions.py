@@ -15,7 +15,7 @@ OVERLAP_IN_A_LOG = 0.2  # a log may come back to an earlier reading, but not for
 
 
 @dataclass(frozen=True)
-class Grounds:
+class Assumptions:
     kind: str  # "guarantee", "estimate" or "none"
     reason: str = ""  # why it is no guarantee, unless that is because the rows are a log
     is_log: bool = False
@@ -23,7 +23,7 @@ class Grounds:
 
 
 class Examined(NamedTuple):
-    grounds: Grounds
+    assumptions: Assumptions
     usable: np.ndarray  # which calibration rows count as evidence
     groups: np.ndarray  # of each row; independent rows are each a group of their own
     folds_by: np.ndarray  # rows with the same value here are too alike to learn from one and test on another
@@ -111,7 +111,7 @@ def examine(
 
     row_numbers = np.arange(len(rows))
     groups = found.groups if groups is None else pd.factorize(groups)[0]
-    grounds = Grounds(kind, reason, is_log, has_groups=groups is not None and not is_log)
+    assumptions = Assumptions(kind, reason, is_log, has_groups=groups is not None and not is_log)
     if groups is not None:
-        return Examined(grounds, usable, groups, groups)
-    return Examined(grounds, usable, row_numbers, row_numbers * 12 // len(rows) if found.ordered else row_numbers)
+        return Examined(assumptions, usable, groups, groups)
+    return Examined(assumptions, usable, row_numbers, row_numbers * 12 // len(rows) if found.ordered else row_numbers)
