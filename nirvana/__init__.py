@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from nirvana_core.validator.opening import load as load
     from nirvana_core.validator.validator import Validator as Validator
 
-track(__name__, presentation=("command.py", "docs/", "notebooks/", "publish/", "study/plots/", "fonts.py"))
+track(__name__, presentation=("command.py", "docs/", "notebooks/", "publish/", "study/plots/"))
 
 PACKAGE = Path(__file__).parent
 # Each public name, and the module that defines it or that it stands for.
@@ -39,7 +39,7 @@ PUBLIC_NAMES = {
     "Study": "nirvana.study.study",
     "Panel": "nirvana.study.panel",
     "Report": "nirvana.publish.report",
-    "scorecard": "nirvana.publish.scorecard",
+    "scorecard": "nirvana.publish.results",
     "Claim": "nirvana.study.claims",
     "summarise": "nirvana.study.intervals",
     "protocols": "nirvana.study.protocols",

@@ -39,12 +39,6 @@ class Answer(NamedTuple):
         variant = f"({self.record['variant']})" if self.record["variant"] else ""
         return " ".join(filter(None, [self.record["claim"], variant, case]))
 
-    @property
-    def committed(self) -> Record | None:
-        """The committed verdict, if this one comes from the reader's own run."""
-        earlier = self.result.rerun_of
-        return earlier.verdict_on(self.record["claim"], self.record["variant"]) if earlier else None
-
 
 def is_only_smoke(results: list[CaseResult]) -> bool:
     return all(result.is_smoke for result in results)
@@ -93,30 +87,26 @@ def tally(answers: list[Answer]) -> str:
 
 
 def comparison(results: list[CaseResult]) -> str:
-    """A sentence on whether the reader's own verdicts match the committed ones. Empty if none can be compared."""
-    pairs = [(result, *pair) for result in results for pair in result.compared_with_committed()]
-    if not pairs:
-        return ""
-    different = [
-        f'{Answer(result, own, True).name} went from "{committed["verdict"]}" to "{own["verdict"]}"'
-        for result, own, committed in pairs
-        if own["verdict"] != committed["verdict"]
-    ]
-    cases = ", ".join(dict.fromkeys(result.name for result, _, _ in pairs))
-    sentence = (
-        f"In your own run of {cases}, {len(pairs) - len(different)} of {len(pairs)} verdicts match the committed ones."
-    )
-    return f"{sentence} {'; '.join(different)}." if different else sentence
-
-
-def panel_size(results: list[CaseResult]) -> str:
-    """A sentence for a rerun of the panel that had fewer members than the committed one."""
-    for result in results:
-        if result.kind == "panel" and result.rerun_of and not result.is_smoke:
-            own, committed = (len(each.settings.get("members", [])) for each in (result, result.rerun_of))
-            if own < committed:
-                return f"Your panel had {own} data sets, and the committed one has {committed}."
-    return ""
+    """Whether the verdicts of the reader's own runs match the committed ones. A smoke run is too small to compare."""
+    reruns = [(result, result.committed) for result in results if result.committed and not result.is_committed]
+    cases, compared, changes, notes = [], 0, [], []
+    for own, committed in reruns:
+        before = {(record["claim"], record["variant"]): record["verdict"] for record in committed.claims}
+        pairs = [
+            (record, before[key]) for record in own.claims if (key := (record["claim"], record["variant"])) in before
+        ]
+        if own.is_smoke or not pairs:
+            continue
+        cases.append(own.name)
+        compared += len(pairs)
+        for record, earlier in pairs:
+            if record["verdict"] != earlier:
+                changes.append(f'{Answer(own, record, True).name} went from "{earlier}" to "{record["verdict"]}".')
+        here, there = (len(each.settings.get("members", [])) for each in (own, committed))
+        if here < there:
+            notes.append(f"Your panel had {here} data sets, and the committed one has {there}.")
+    matching = f"{compared - len(changes)} of {compared} verdicts match the committed ones."
+    return " ".join([f"In your own run of {', '.join(cases)}, {matching}", *changes, *notes]) if cases else ""
 
 
 def as_text(results: list[CaseResult]) -> str:
@@ -125,9 +115,7 @@ def as_text(results: list[CaseResult]) -> str:
     for answer in general_answers(results):
         record = answer.record
         lines += [f"{answer.name}: {record['question']}", f"    {record['headline']} {record['effect']}".rstrip()]
-        if answer.committed and answer.committed["verdict"] != record["verdict"]:
-            lines.append(f"    Committed: {answer.committed['headline']}")
     if any(result.kind == "simulated" and result.claims for result in results) and not lines:
         lines.append("Simulated data gives no general answer. Its own verdicts are in the scorecard.")
-    notes = [SMOKE_WARNING if is_only_smoke(results) else "", panel_size(results), comparison(results)]
+    notes = [SMOKE_WARNING if is_only_smoke(results) else "", comparison(results)]
     return "\n".join([*lines, *filter(None, notes)])

@@ -1,16 +1,19 @@
-"""A matplotlib figure as a small PNG and a vector PDF."""
+"""A matplotlib figure as a small PNG and a vector PDF, with users' labels in any script that a font can draw."""
 
+import functools
 import io
+from contextlib import suppress
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib import font_manager
+from matplotlib.axis import Axis
 from matplotlib.collections import Collection
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from matplotlib.transforms import Bbox
 from PIL import Image
-
-from nirvana.fonts import add_fonts_for_other_scripts
 
 DPI = 120
 MOST_VECTOR_POINTS = 1000  # a larger scatter is a bitmap inside the PDF, which keeps the file small
@@ -46,3 +49,29 @@ def figure_files(figure: Figure, heading: str = "") -> dict[str, bytes]:
     stamp.remove()
     plt.close(figure)
     return {"png": png.getvalue(), "pdf": pdf.getvalue()}
+
+
+@functools.cache
+def _font_files() -> list[str]:
+    """Matplotlib's own font, then the system's. Its stored list of those would lack a font that was just installed."""
+    return [font_manager.findfont("DejaVu Sans"), *sorted(font_manager.findSystemFonts())]
+
+
+@functools.cache
+def _family_that_has(character: str) -> str | None:
+    for file in _font_files():
+        with suppress(OSError, RuntimeError):  # matplotlib cannot use every font, such as one of coloured bitmaps
+            font = font_manager.get_font(file)
+            if font.get_char_index(ord(character)):
+                font_manager.fontManager.addfont(file)
+                return font.family_name
+    return None
+
+
+def add_fonts_for_other_scripts(figure: Figure) -> None:
+    """Call it when the figure has all its text, before it is laid out or saved."""
+    for axis in figure.findobj(Axis):
+        axis.get_majorticklabels()  # ticks have no text until it is asked for
+    for text in figure.findobj(Text):
+        families = {_family_that_has(character) for character in text.get_text() if not character.isascii()}
+        text.set_fontfamily([*text.get_fontfamily(), *sorted(filter(None, families))])

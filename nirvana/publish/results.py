@@ -5,6 +5,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from nirvana import PACKAGE
 from nirvana.publish import ownership
 from nirvana.publish.ownership import CELLS, COMMITTED, RUN, files_of, read_json, read_ours
@@ -15,6 +17,8 @@ from nirvana_core.storage import Destination, checksum, finish_writing
 
 Record = dict[str, Any]  # a verdict with its numbers and wording, as `claims.judge` gives it
 KINDS = ("panel", "paper's data", "own data", "stand-in", "other data", "simulated")  # in the order of the pages
+NUMBERS = ["published", "as_published", "held_out", "low", "high"]
+COLUMNS = ["claim", "variant", "case", *NUMBERS, "line", "verdict", "reason"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,11 +57,6 @@ class CaseResult:
         return self.committed is not None and self.committed.checksum == self.checksum
 
     @property
-    def rerun_of(self) -> "CaseResult | None":
-        """The committed result, if this is a reader's own run of a case that has one."""
-        return None if self.is_committed else self.committed
-
-    @property
     def claims(self) -> list[Record]:
         return self.run["claims"]
 
@@ -67,13 +66,6 @@ class CaseResult:
 
     def verdict_on(self, claim: str, variant: str) -> Record | None:
         return next((each for each in self.claims if (each["claim"], each["variant"]) == (claim, variant)), None)
-
-    def compared_with_committed(self) -> list[tuple[Record, Record]]:
-        """Each verdict of a rerun beside the committed one. A smoke run is too small to compare."""
-        if self.rerun_of is None or self.is_smoke:
-            return []
-        pairs = [(record, self.rerun_of.verdict_on(record["claim"], record["variant"])) for record in self.claims]
-        return [(record, earlier) for record, earlier in pairs if earlier]
 
     def public_files(self) -> list[str]:
         return [RUN, *(name for item in self.items if not item["private"] for name in files_of(item))]
@@ -125,3 +117,15 @@ def accept(out: Path) -> None:
         cases[result.name] |= {"run": settings, "checksum": result.checksum}
     with Destination(out, "committed", [COMMITTED] if read_ours(out / COMMITTED) else []).writing() as draft:
         ownership.write_ours(draft / COMMITTED, {"cases": cases})
+
+
+def table_of_verdicts(results: list[CaseResult]) -> pd.DataFrame:
+    rows = [
+        record | {"case": result.heading} for key in claim_keys(results) for result, record in verdicts_on(key, results)
+    ]
+    return pd.DataFrame(rows, columns=COLUMNS).astype(dict.fromkeys(NUMBERS, float))
+
+
+def scorecard(reports: str | Path) -> pd.DataFrame:
+    """The verdicts in a folder of reports, as in its scorecard.csv: a row for each claim, variant and case."""
+    return table_of_verdicts(read_results(Path(reports).expanduser()))

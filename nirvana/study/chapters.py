@@ -2,12 +2,12 @@
 
 import ast
 import builtins
+import json
 import linecache
 import sys
 from pathlib import Path
 from types import ModuleType
 
-import nbformat
 from IPython.core.inputtransformer2 import TransformerManager
 
 from nirvana_core.errors import InputError
@@ -50,8 +50,9 @@ def chapter(name: str) -> ModuleType:
     file = next((candidate for candidate in candidates if candidate.is_file()), None)
     if file is None:
         raise InputError(f"There is no notebook {name}.ipynb beside this one.")
-    cells = [cell.source for cell in nbformat.read(file, as_version=4).cells if cell.cell_type == "code"]
-    source = "\n".join(map(TransformerManager().transform_cell, cells))
+    cells = json.loads(file.read_text("utf-8"))["cells"]  # nbformat would take most of a second to import
+    code = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+    source = "\n".join(map(TransformerManager().transform_cell, code))
     module = ModuleType(f"{file.stem} (a notebook)")
     linecache.cache[module.__name__] = (len(source), None, source.splitlines(True), module.__name__)  # for tracebacks
     for statement in _needed(ast.parse(source).body):

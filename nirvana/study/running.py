@@ -1,13 +1,17 @@
-"""Running an experiment on many trials at once, remembering each result, and stacking them into tables."""
+"""Running an experiment on many trials, showing how far it is, remembering each result, and stacking them."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
+from IPython import get_ipython
+from IPython.display import display
+from tqdm import tqdm
 
-from nirvana.study.progress import with_progress
 from nirvana.study.protocols import deal_of
 from nirvana.study.trials import Setup, Trial
 from nirvana_core.cache import remember
@@ -16,6 +20,7 @@ from nirvana_core.fingerprints import fingerprint
 from nirvana_core.parallel import each
 
 Experiment = Callable[[Trial], Any]
+T = TypeVar("T")
 
 
 class TrialJob(NamedTuple):
@@ -105,3 +110,35 @@ def run(experiment: Experiment, jobs: Sequence[TrialJob]) -> Any:
     if not names:
         return _stacked(results, jobs)
     return {name: _stacked([(result or {}).get(name) for result in results], jobs) for name in names}
+
+
+def _in_file(results: Iterable[T], name: str, total: int, file: Path) -> Iterator[T]:
+    """The command that runs the notebook watches this file, and passes its lines on."""
+
+    def write(done: int) -> None:
+        with file.open("a", encoding="utf-8") as lines:
+            lines.write(f"{name}: {done} of {total}\n")
+
+    write(0)
+    for done, result in enumerate(results, start=1):
+        write(done)
+        yield result
+
+
+def _in_notebook(results: Iterable[T], name: str, total: int) -> Iterator[T]:
+    line = display({"text/plain": f"{name}: 0 of {total} splits done"}, raw=True, display_id=True)
+    try:
+        for done, result in enumerate(results, start=1):
+            line.update({"text/plain": f"{name}: {done} of {total} splits done"}, raw=True)
+            yield result
+    finally:
+        line.update({}, raw=True)
+
+
+def with_progress(results: Iterable[T], name: str, total: int) -> Iterator[T]:
+    """The results as they come. The count shows from the start, and is gone at the end."""
+    if file := os.environ.get("NIRVANA_PROGRESS"):
+        return _in_file(results, name, total, Path(file))
+    if hasattr(get_ipython(), "kernel"):
+        return _in_notebook(results, name, total)
+    return iter(tqdm(results, name, total, leave=False, disable=None))

@@ -80,7 +80,7 @@ def test_a_table_on_which_the_network_makes_no_error_gives_no_verdict(tmp_path):
     (tmp_path / "easy.toml").write_text('data = ["easy.csv"]\nlabel = "state"\nnetwork = { batch = 8 }\n')
     options = ["--cases", str(tmp_path / "easy.toml"), "--profile", "smoke"]
     assert main(["reproduce", *options, "--out", str(tmp_path / "out")]) == 0
-    assert set(pd.read_csv(tmp_path / "out/scorecard.csv").reason) == {"too few errors"}
+    assert set(pd.read_csv(tmp_path / "out/scorecard.csv").reason.str.split(";").str[0]) == {"too few errors"}
 
 
 def test_a_misspelt_key_in_a_case_file_is_an_error(tmp_path):

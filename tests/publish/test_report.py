@@ -13,7 +13,7 @@ from markdown_it import MarkdownIt
 from PIL import Image
 
 from nirvana.cases import BUILT_IN
-from nirvana.fonts import _family_that_has
+from nirvana.publish.figures import _family_that_has
 from nirvana.publish.latex import to_latex
 from nirvana.publish.report import RECORD, Report
 from nirvana.publish.tables import Grid, stacked, to_markdown

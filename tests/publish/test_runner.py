@@ -168,7 +168,7 @@ def test_a_rerun_is_compared_with_the_committed_result_and_a_smoke_run_counts_fo
 
     assert workbook.run("panel", "--seed", "1") == 0
     for text in (capfd.readouterr().out, workbook.read("README.md")):
-        assert "0 of 1 verdicts match" in text and "Committed" in text
+        assert "0 of 1 verdicts match" in text and 'went from "does not hold" to "holds"' in text
         assert "Your panel had 4 data sets, and the committed one has 5." in text
     assert "your own rerun" in workbook.read("panel/panel.md")
     assert "**the committed result**" in workbook.read("satellite/chapter.md")

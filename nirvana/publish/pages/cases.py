@@ -80,12 +80,8 @@ def notebook_page(result: CaseResult, notebook: str, results: list[CaseResult]) 
 
 
 def _verdicts(result: CaseResult) -> str:
-    rows = []
-    for record in result.claims:
-        answer = Answer(result, record)
-        committed = blocks.answer(answer.committed, "<br>") if answer.committed else ""
-        rows.append([blocks.question(answer, "../"), blocks.answer(record, "<br>"), committed])
-    return blocks.table(["Claim", "Answer on this case", "The committed answer"], rows)
+    rows = [[blocks.question(Answer(result, record), "../"), blocks.answer(record, "<br>")] for record in result.claims]
+    return blocks.table(["Claim", "Answer on this case"], rows)
 
 
 def _members(result: CaseResult) -> list[str]:
@@ -93,7 +89,7 @@ def _members(result: CaseResult) -> list[str]:
     columns = ["name", "group", "rows", "classes"]
     rows = [[markdown(_described(member[key])) for key in columns] for member in result.settings.get("members", [])]
     absent = [f"**{markdown(name)}**: {markdown(how)}" for name, how in result.settings.get("absent", {}).items()]
-    found = [markdown(answers.panel_size([result])), blocks.table(["Data set", "Group", "Rows", "Classes"], rows)]
+    found = [blocks.table(["Data set", "Group", "Rows", "Classes"], rows)]
     return [*found, "These had no data here.", blocks.bullets(absent)] if absent else found
 
 

@@ -8,8 +8,7 @@ from nirvana.publish.latex import to_latex
 from nirvana.publish.pages import blocks, forest
 from nirvana.publish.pages.blocks import Page, link, section
 from nirvana.publish.pages.papers import PAPERS, paper_of
-from nirvana.publish.results import CaseResult, Record, claim_keys, verdicts_on
-from nirvana.publish.scorecard import table_of_verdicts
+from nirvana.publish.results import CaseResult, Record, claim_keys, table_of_verdicts, verdicts_on
 from nirvana.publish.tables import Grid
 from nirvana_core.text import markdown, number, to_csv, with_interval
 
@@ -41,8 +40,6 @@ def _general_answer(answer: Answer) -> str:
         sentences.append(
             f"The evidence, from {blocks.case_link(answer.result, '../')}: {markdown(record['evidence'])}."
         )
-    if answer.committed:
-        sentences.append(f"The committed answer: {blocks.answer(answer.committed)}")
     return " ".join(sentences)
 
 
@@ -65,27 +62,17 @@ def _forest_plot(key: str, results: list[CaseResult], folder: Path) -> list[str]
 def _each_case(key: str, results: list[CaseResult]) -> list[str]:
     rows = []
     for result, record in verdicts_on(key, results):
-        committed = Answer(result, record).committed
         rows.append(
             [
                 link(result.heading, f"../{result.name}/{record['notebook']}.md"),
                 markdown(record["variant"]),
-                f"**{markdown(_verdict(record))}**" + (" in a smoke run" if result.is_smoke else ""),
+                f"**{markdown(_verdict(record))}**",
                 _held_out(record),
                 number(record["as_published"]),
                 number(record["published"]),
-                committed["verdict"] if committed else "",
             ]
         )
-    headings = [
-        "Case",
-        "Variant",
-        "Verdict",
-        "Held out (95% interval)",
-        "As published",
-        "The paper prints",
-        "Committed",
-    ]
+    headings = ["Case", "Variant", "Verdict", "Held out (95% interval)", "As published", "The paper prints"]
     in_points = any(record["unit"] for _, record in verdicts_on(key, results))
     found = [blocks.table(headings, rows), f"In this table 0.01 is 1 point. {PROTOCOLS}" if in_points else PROTOCOLS]
     for result in results:
@@ -164,7 +151,8 @@ def _remark(result: CaseResult) -> str:
 
 def _matrix_cell(result: CaseResult, record: Record) -> str:
     words = {"holds": "Yes", "does not hold": "No", "too small to matter": "No (too small)", "inconclusive": "Open"}
-    cell = link(words.get(record["verdict"], "not tested"), f"../{result.name}/{record['notebook']}.md")
+    text = words.get(record["verdict"], "not tested") + (" (changed method)" if record.get("departures") else "")
+    cell = link(text, f"../{result.name}/{record['notebook']}.md")
     return f"**{cell}**" if record["answer"] in ("yes", "no") else cell
 
 
@@ -176,7 +164,8 @@ def _write_downloads(results: list[CaseResult], folder: Path) -> None:
         for result, record in verdicts_on(key, results):
             case = f"{result.name} (simulated)" if result.kind == "simulated" else result.name
             numbers = [number(record["published"]), number(record["as_published"]), _held_out(record)]
-            rows.append([Answer(result, record).name, case, *numbers, record["verdict"]])
+            verdict = _verdict(record) if result.is_smoke or record.get("departures") else record["verdict"]
+            rows.append([Answer(result, record).name, case, *numbers, verdict])
     latex = to_latex(Grid([""] * len(headings), headings, rows), "Every verdict of the report.")
     (folder / "scorecard.tex").write_text(latex, "utf-8")
 

@@ -40,8 +40,6 @@ def _answers_table(shown: list[Answer], results: list[CaseResult]) -> str:
         if answer.result.kind != "panel":
             data = ": ".join(filter(None, [blocks.case_link(answer.result, ""), data]))
         words = blocks.answer(record, "<br>")
-        if committed := answer.committed:
-            words += f"<br>*Committed, on {_amount_of_data(committed)}:* {blocks.answer(committed)}"
         printed = markdown(_paper_prints(answer, results))
         if not printed and paper_of(record["claim"]) and answer.result.kind != "own data":
             printed = "no such number" if answer.result.kind in ("panel", "paper's data") else "none for this data"
@@ -108,7 +106,7 @@ def _cases(results: list[CaseResult]) -> list[str]:
 def _whose_results(results: list[CaseResult]) -> str:
     if all(result.is_committed for result in results):
         return "These are the committed results. `make reproduce` runs them again and says whether yours match."
-    notes = [answers.panel_size(results), answers.comparison(results)]
+    notes = [answers.comparison(results)]
     if not answers.is_only_smoke(results) and (smoke := [result.name for result in results if result.is_smoke]):
         notes.append(f"The smoke runs of {', '.join(smoke)} count in no answer on this page.")
     return markdown(" ".join(notes))

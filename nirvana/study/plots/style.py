@@ -10,7 +10,7 @@ from matplotlib.ticker import LogLocator
 from nirvana.study import protocols
 
 PALETTE = sns.color_palette("colorblind")
-# A protocol has the same colour in every figure, as have right and wrong, and each way to retrain on LIDAR objects.
+# A protocol has the same colour in every figure, as have right and wrong, and each way to retrain.
 COLOURS = {
     protocols.PUBLISHED: PALETTE[1],
     protocols.NO_LEAKS: PALETTE[4],
@@ -19,6 +19,10 @@ COLOURS = {
     protocols.FORWARD: PALETTE[5],
     "right": PALETTE[2],
     "wrong": PALETTE[3],
+    "uncertain picks": PALETTE[0],
+    "no new rows": (0.15, 0.15, 0.15),
+    "random picks": PALETTE[1],
+    "uncertain training rows": PALETTE[2],
     "before": (0.65, 0.65, 0.65),
     "no noise": (0.15, 0.15, 0.15),
     "random noise": PALETTE[5],
