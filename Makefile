@@ -97,9 +97,10 @@ $(ENV): requirements.lock pyproject.toml | $(BIN)/python
 		'apt-get install libusb-1.0-0 libgl1 libegl1 libx11-6 libgomp1'; exit 1; }
 	@touch $@
 
+# rfc3987-syntax is optional, and would add most of a second to each call of papermill.
 lock: ## Lock the versions of pyproject.toml's packages anew (needs uv)
 	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --fork-strategy fewest \
-		--no-annotate --no-header --output-file requirements.lock
+		--no-emit-package rfc3987-syntax --no-annotate --no-header --output-file requirements.lock
 
 clean: ## Remove the caches, so that the next run computes everything; keep all results
 	rm -rf .cache .mypy_cache .ruff_cache .pytest_cache .hypothesis reports/.nirvana/work reports-smoke/.nirvana/work

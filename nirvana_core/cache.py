@@ -26,7 +26,7 @@ R = TypeVar("R")
 # fmt: off
 PUBLISHING_LIBRARIES = {
     "docutils", "furo", "ipykernel", "jupyterlab", "markdown-it-py", "matplotlib", "myst-parser",
-    "nbformat", "papermill", "plotly", "pyyaml", "seaborn", "sphinx", "tabulate",
+    "nbformat", "papermill", "plotly", "psutil", "pyyaml", "seaborn", "sphinx", "tabulate",
 }
 # fmt: on
 NOT_DATA = (*LIBRARY_FOLDERS, "/proc/", "/sys/", "/dev/")

@@ -7,9 +7,11 @@ import subprocess
 import sys
 import sysconfig
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from nirvana.publish.jobs import Job
 from nirvana.publish.ownership import read_json
@@ -34,13 +36,23 @@ def _environment(notebooks: Path) -> dict[str, str]:
     }
 
 
+def _kill_with_descendants(process: subprocess.Popen[bytes]) -> None:
+    """Asked to stop, papermill would let its kernel work on for some seconds."""
+    if process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            for descendant in psutil.Process(process.pid).children(recursive=True):
+                with suppress(psutil.NoSuchProcess):
+                    descendant.kill()
+        process.kill()
+
+
 def _start(command: list[str], cleanup: ExitStack, **options: Any) -> subprocess.Popen[bytes]:
     """The process is ended when `cleanup` closes or, on Linux, if this command is killed."""
     if sys.platform == "linux":
         prctl = ctypes.CDLL(None).prctl
         options["preexec_fn"] = lambda: prctl(PR_SET_PDEATHSIG, int(signal.SIGTERM))
     process = cleanup.enter_context(subprocess.Popen(command, **options))
-    cleanup.callback(process.terminate)
+    cleanup.callback(_kill_with_descendants, process)
     return process
 
 

@@ -57,7 +57,7 @@ class Report:
 
     def figure(self, name: str, drawn: Any, caption: str, private: bool = False, claim: Claims = ()) -> None:
         """Show a matplotlib figure, axes or a seaborn grid, and save it as PNG and PDF."""
-        files, caption = figure_files(figure_of(drawn), self._heading), self._with_caveat(caption)
+        files, caption = figure_files(figure_of(drawn), "\n".join(self._heading)), self._with_caveat(caption)
         image = base64.b64encode(files["png"]).decode()
         shown = _captioned(caption, f'<img src="data:image/png;base64,{image}" alt="{html.escape(caption)}">')
         self._show(shown, self._save("figures", name, files, caption, private, claim))
@@ -81,7 +81,7 @@ class Report:
             table = table.drop(columns="published")
         grid = grid_of(table, across)
         files = {
-            "csv": tidy_csv(table, self._heading).encode(),
+            "csv": tidy_csv(table, "; ".join(self._heading)).encode(),
             "tex": to_latex(grid, f"{self.case.heading}. {caption}").encode(),
         }
         entry = self._save("tables", name, files, caption, private, claim)
@@ -135,8 +135,8 @@ class Report:
         return marks
 
     @property
-    def _heading(self) -> str:
-        return "; ".join([self.case.heading, *self._marks])
+    def _heading(self) -> list[str]:
+        return [self.case.heading, *self._marks]
 
     def _with_caveat(self, text: str) -> str:
         caveats = [f"This is {mark}." for mark in self._marks]

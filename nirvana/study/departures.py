@@ -18,27 +18,38 @@ SHIPPED = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
 PLAIN_VALUES = (bool, int, float, str, type(None))
 
 
+def _is_defined_in(scope: dict[str, Any], value: Any) -> bool:
+    return isinstance(value, FunctionType) and value.__globals__ is scope and value.__name__ != "<lambda>"
+
+
 def _text(value: Any, found: dict[str, str], scope: dict[str, Any]) -> str:
-    """A value as text, without comments or layout. What a notebook's function reads is added to `found`."""
+    """A value as text. A notebook's function in it stands there by its name, and is added to `found`."""
     if isinstance(value, dict):
         return _text(list(value.items()), found, scope)
     if isinstance(value, list | tuple):
         return ", ".join(_text(item, found, scope) for item in value)
-    if not isinstance(value, FunctionType) or value.__globals__ is not scope:
-        return repr(value) if isinstance(value, PLAIN_VALUES) else getattr(value, "__name__", type(value).__name__)
-    tree = ast.parse(textwrap.dedent(inspect.getsource(value)))
-    for name in sorted(read_from_outside(tree) & scope.keys()):
-        _add(name, scope[name], found, scope)
-    return ast.unparse(tree)
+    if _is_defined_in(scope, value):
+        _add(value.__name__, value, found, scope)
+    return repr(value) if isinstance(value, PLAIN_VALUES) else getattr(value, "__name__", type(value).__name__)
+
+
+def _checksum(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
 def _add(name: str, value: Any, found: dict[str, str], scope: dict[str, Any]) -> None:
-    is_own_function = isinstance(value, FunctionType) and value.__globals__ is scope
-    if name in found or not (is_own_function or isinstance(value, (*PLAIN_VALUES, dict, list, tuple))):
+    """Add one of a notebook's names, and those that it reads. Comments and layout do not count."""
+    if name in found:
         return
-    found[name] = ""  # a function may call itself
-    text = _text(value, found, scope)
-    found[name] = f"= {text}" if isinstance(value, PLAIN_VALUES) else hashlib.sha256(text.encode()).hexdigest()[:12]
+    if isinstance(value, PLAIN_VALUES):
+        found[name] = f"= {value!r}"
+    elif isinstance(value, dict | list | tuple):
+        found[name] = _checksum(_text(value, found, scope))
+    elif _is_defined_in(scope, value):
+        tree = ast.parse(textwrap.dedent(inspect.getsource(value)))
+        found[name] = _checksum(ast.unparse(tree))
+        for other in sorted(read_from_outside(tree) & scope.keys()):
+            _add(other, scope[other], found, scope)
 
 
 def parts_of(function: Callable[..., Any]) -> dict[str, str]:

@@ -87,12 +87,12 @@ def test_make_shows_a_papermill_call_for_each_job_that_is_out_of_date(workbook):
         return sorted(calls), done.returncode, done.stderr
 
     workbook.write("first", TABLE.format("a", 1))
-    workbook.write("second", "1 / 0")
+    workbook.write("second", "1 / 0", parameters="")
     assert make("-n")[0] == ["power-plant.first", "power-plant.second", "satellite.first", "satellite.second"]
     assert results(workbook) == {}
     _, failed, said = make()
     assert failed and "second.ipynb failed in the cell that starts `1 / 0`" in said
-    workbook.write("second", "1 / 1")
+    workbook.write("second", "1 / 1", parameters="")
     assert make("-n")[0] == ["power-plant.second", "satellite.second"]
     assert workbook.run("satellite", "power-plant") == 0  # the command goes on from the same plan
     assert make("-n")[:2] == ([], 0)
@@ -111,24 +111,21 @@ def test_an_option_goes_only_to_the_notebooks_that_declare_it(workbook):
     }
 
 
-@pytest.mark.parametrize(
-    ("code", "message"),
-    [
-        (f"if True: {TABLE.format('a', 2)}", "Both first.ipynb and second.ipynb write tables/a.csv"),
-        (CLAIM.format(0.99), "Both first.ipynb and second.ipynb write the verdict on RQ2a"),
-        ("1 / 0", "satellite: second.ipynb failed in the cell that starts `1 / 0`: ZeroDivisionError"),
-        ("import os; os._exit(1)", "its kernel died"),
-    ],
-    ids=["a shared name", "a shared claim", "an exception", "a dead kernel"],
-)
-def test_a_notebook_that_goes_wrong_is_named_and_changes_no_result(workbook, capfd, code, message):
+def test_a_notebook_that_goes_wrong_is_named_and_changes_no_result(workbook, capfd):
+    messages = {
+        f"if True: {TABLE.format('a', 2)}": "Both first.ipynb and second.ipynb write tables/a.csv",
+        CLAIM.format(0.99): "Both first.ipynb and second.ipynb write the verdict on RQ2a",
+        "1 / 0": "satellite: second.ipynb failed in the cell that starts `1 / 0`: ZeroDivisionError",
+        "import os; os._exit(1)": "its kernel died",
+    }
     workbook.write("first", TABLE.format("a", 1), CLAIM.format(0.5))
     assert workbook.run() == 0
     before = results(workbook)
-    workbook.write("second", code)
-    assert workbook.run() == 1
-    assert message in capfd.readouterr().err
-    assert results(workbook) == before
+    for code, message in messages.items():
+        workbook.write("second", code)
+        assert workbook.run() == 1
+        assert message in capfd.readouterr().err
+        assert results(workbook) == before
 
 
 @pytest.mark.parametrize(
