@@ -19,7 +19,7 @@ from nirvana_core.own_code import source_digest
 from nirvana_core.storage import data_folder
 
 # No notebook's result depends on these parts of the package.
-NOT_USED_BY_NOTEBOOKS = ("command.py", "commands/", "docs/", "notebooks/", "publish/pages/", "publish/site/")
+NOT_USED_BY_NOTEBOOKS = ("command.py", "docs/", "notebooks/", "publish/pages/", "publish/site/")
 
 
 @dataclass(frozen=True)
