@@ -32,8 +32,8 @@ def recipe_from(name: str, network: Any, layers: Mapping[str, HiddenLayers] | No
     Layers that equal the built-in ones are left to the library, whose version of them trains faster.
     """
     recipe = recipe_for(name, network)
-    gives_its_own_layers = recipe.widths != RECIPES[name].widths
-    if layers is None or gives_its_own_layers or _settings(layers[name]()) == _settings(_plain_layers(name)):
+    keeps_the_layers = network is None or (isinstance(network, Mapping) and not {"widths", "build"} & set(network))
+    if layers is None or not keeps_the_layers or _settings(layers[name]()) == _settings(_plain_layers(name)):
         return recipe
     hidden_layers = layers[name]
 

@@ -113,6 +113,8 @@ def test_the_shipped_layers_are_the_librarys_and_edited_ones_are_what_runs(edite
     changed = edited("networks", 'Dense(200, "relu")', 'Dense(7, "tanh")')
     study = Study("satellite", "smoke", layers=changed.VALIDATOR_PAPER)
     assert (study.trial().network.layers[2].units, study.departures) == (7, ["another network"])
+    asked_for = Study("satellite", "smoke", network={"widths": [100, 200, 100]}, layers=changed.VALIDATOR_PAPER)
+    assert asked_for.recipe == RECIPES["table"]
     study = Study("lidar-sim", "smoke", layers=changed.LIDAR_PAPER)
     assert list(lidar.networks(study)) == ["dense", "PointNet"]
     assert study.trial(network="dense").network.layers[3].units == 7
