@@ -20,6 +20,7 @@ from nirvana_core.commands.parsing import (
     add_profile_and_seed,
     save_and_describe,
     source_from,
+    user_path,
     validator_from,
 )
 from nirvana_core.environment import make_repeatable
@@ -54,10 +55,6 @@ def main(argv: list[str] | None = None) -> int:
         return 130
 
 
-def _folder(text: str) -> Path:
-    return Path(text).expanduser()
-
-
 def add_commands(commands: Any) -> None:
     purpose = "regenerate the papers' figures and tables, with a verdict on each claim"
     reproduce = add_command(commands, "reproduce", purpose, run_reproduce)
@@ -68,24 +65,28 @@ def add_commands(commands: Any) -> None:
     for command in (reproduce, plan):
         command.add_argument("--cases", nargs="+", metavar="CASE", default=[], help=cases)
         command.add_argument("--label", metavar="COL", help="the column to predict, for a table among the cases")
-        command.add_argument("--out", type=_folder, metavar="DIR", help="default: reports, or for smoke reports-smoke")
+        command.add_argument(
+            "--out", type=user_path, metavar="DIR", help="default: reports, or for smoke reports-smoke"
+        )
         add_profile_and_seed(command)
     add_command(commands, "publish", "for the Makefile: write the pages of the plan in this folder", run_publish)
 
     study = add_command(commands, "study", "fit a validator on your data, and run all notebooks on it", run_study)
     add_fit_options(study)
     for command in (reproduce, plan, study):
-        command.add_argument("--notebooks", type=_folder, metavar="DIR", help="run these instead of the project's")
+        command.add_argument("--notebooks", type=user_path, metavar="DIR", help="run these instead of the project's")
         command.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler, such as tcp://host:8786")
 
     notebooks = add_command(commands, "notebooks", "copy the notebooks out for editing", run_notebooks)
-    notebooks.add_argument("folder", type=_folder, metavar="DIR")
+    notebooks.add_argument("folder", type=user_path, metavar="DIR")
 
     site = add_command(commands, "site", "turn a finished report into a static site without private data", run_site)
-    site.add_argument("--out", type=_folder, default=Path("site"), metavar="DIR", help="default: site")
+    site.add_argument("--out", type=user_path, default=Path("site"), metavar="DIR", help="default: site")
     accept = add_command(commands, "accept", "mark a report's results as the committed ones", run_accept)
     for command in (site, accept):
-        command.add_argument("--reports", type=_folder, default=Path("reports"), metavar="DIR", help="default: reports")
+        command.add_argument(
+            "--reports", type=user_path, default=Path("reports"), metavar="DIR", help="default: reports"
+        )
 
     add_command(commands, "data", "download what may be downloaded, and say how to get the rest", run_data)
 
@@ -104,7 +105,7 @@ def run_reproduce(args: argparse.Namespace) -> None:
         for name in args.cases
     ]
     # A case file may name a module beside it that builds its network. The notebooks' kernels inherit this path.
-    sys.path += [str(_folder(name).absolute().parent) for name in args.cases if name.endswith(".toml")]
+    sys.path += [str(user_path(name).absolute().parent) for name in args.cases if name.endswith(".toml")]
     # A smoke run is no result, so it takes the place of none unless it is told to.
     out = args.out or Path("reports-smoke" if args.profile == "smoke" else "reports")
     options = _given(args, "profile", "seed")
@@ -122,7 +123,7 @@ def run_study(args: argparse.Namespace) -> None:
     out = args.out.expanduser()
     os.environ.setdefault("NIRVANA_CACHE", str(out.absolute() / ".cache"))  # a user's data stays where they put it
     source = source_from(args, args.data, None if args.model else args.scale)
-    first = _folder(args.data[0]).resolve()
+    first = user_path(args.data[0]).resolve()
     case = own_case(first.stem if len(args.data) == 1 else first.parent.name, Path(), **vars(source))
     runner.check_destination(out, [case], args.notebooks)
     save_and_describe(validator_from(args, out / "validator"), out / "validator", args.replace)

@@ -51,7 +51,7 @@ def add_profile_and_seed(command: argparse.ArgumentParser) -> None:
     command.add_argument("--seed", type=seed, metavar="N", help="default: 0, or what a notebook was saved with")
 
 
-def _path(text: str) -> Path:
+def user_path(text: str) -> Path:
     return Path(text).expanduser()
 
 
@@ -94,7 +94,7 @@ def add_fit_options(command: argparse.ArgumentParser) -> None:
     about_data = "tables (CSV, TSV, zip, Excel, Parquet), a folder of images by class, or a LIDAR folder"
     data = add("data", nargs="+", action="extend", metavar="DATA", help=about_data)
     add("--label", metavar="COL", help="the column to predict (tables only)")
-    add("--out", type=_path, required=True, metavar="DIR", help="the folder to write")
+    add("--out", type=user_path, required=True, metavar="DIR", help="the folder to write")
     add("--replace", action="store_true", help="replace a validator there even if it has learnt from updates")
     add("--time", metavar="COL", help="split by this time (default: a column of timestamps, if any)")
     add("--group", metavar="COL", help="keep the rows of a machine, patient or drive together")
@@ -109,7 +109,7 @@ def add_fit_options(command: argparse.ArgumentParser) -> None:
     add("--confidence", type=share, default=0.9, help="of a guarantee (default: 0.9)")
     add("--rate", type=share, help="dropout rate (default: 0.1, or your model's own)")
     add = command.add_argument_group("your own model").add_argument
-    add("--model", type=_path, metavar="FILE", help="a .keras or .h5 file")
+    add("--model", type=user_path, metavar="FILE", help="a .keras or .h5 file")
     add("--predictions", metavar="COL", help="in place of a model, the column that holds another system's predictions")
     add("--calibration", nargs="+", metavar="DATA", help="labelled rows that the model never saw")
     add("--scale", choices=CHOICES["scale"], help="how its inputs are scaled (default: none)")
@@ -122,8 +122,8 @@ def add_commands(commands: Any) -> None:
 
     check = add_command(commands, "check", "print each row of DATA with its prediction and flag, as CSV", run_check)
     check.set_defaults(class_miss_rates={})
-    check.add_argument("validator", type=_path, metavar="DIR", help="the validator's folder")
-    check.add_argument("data", type=_path, metavar="DATA", help="a table, or a folder of images or LIDAR sweeps")
+    check.add_argument("validator", type=user_path, metavar="DIR", help="the validator's folder")
+    check.add_argument("data", type=user_path, metavar="DATA", help="a table, or a folder of images or LIDAR sweeps")
     check.add_argument("--sort", action="store_true", help="the most suspect rows first")
     threshold = check.add_mutually_exclusive_group().add_argument
     threshold("--miss-rate", action=_MissRates, help="use the threshold for this miss rate instead")
@@ -133,8 +133,10 @@ def add_commands(commands: Any) -> None:
     check.add_argument("--fail-on-drift", action="store_true", help=f"{about_gate} the rows drifted or a sensor stuck")
 
     update = add_command(commands, "update", "let a validator learn from labels that have arrived", run_update)
-    update.add_argument("validator", type=_path, metavar="DIR", help="the validator's folder, which is rewritten")
-    update.add_argument("data", nargs="+", type=_path, metavar="DATA", help="labelled rows, at best check's own output")
+    update.add_argument("validator", type=user_path, metavar="DIR", help="the validator's folder, which is rewritten")
+    update.add_argument(
+        "data", nargs="+", type=user_path, metavar="DATA", help="labelled rows, at best check's own output"
+    )
     answer = update.add_mutually_exclusive_group().add_argument
     about_rows = "rows that only look like ones that were learnt are"
     answer("--same-rows", dest="are_same", action="store_const", const=True, help=f"{about_rows} passed over")
