@@ -20,9 +20,10 @@ from nirvana.study.profiles import PROFILES
 from nirvana_core import scores
 from nirvana_core.data import splits
 from nirvana_core.data.arrays import Data
+from nirvana_core.data.scaling import Scaling
 from nirvana_core.mc_dropout.sampling import predict
 from nirvana_core.models.recipes import RECIPES
-from nirvana_core.models.training import prepare_and_train
+from nirvana_core.models.training import fit
 from nirvana_core.validator.validator import Validator
 
 TUNING = ("ada", "jhipster", "kc1", "pc1", "satellite", "sylva")
@@ -34,16 +35,18 @@ TARGET = 0.75
 
 
 def _one_fold(case: Case, data: Data, split: splits.Split) -> dict[str, float]:
-    prepared = prepare_and_train(data, split, RECIPES["table"], scale=case.scale, epochs=PROFILE.epochs, seed=SEED)
-    X, y, known = prepared.X, data.y, np.concatenate([split.train, split.stop])
-    validator = Validator(prepared.network, passes=PROFILE.passes, seed=SEED).fit(X[known], y[known])
+    X, y = Scaling.fit(data.X[split.train], case.scale, data.indicators, clip_outliers=True)(data.X), data.y
+    train, stop = (X[split.train], y[split.train]), (X[split.stop], y[split.stop])
+    network = fit(RECIPES["table"], train, stop, len(data.classes), PROFILE.epochs, SEED)
+    known = np.concatenate([split.train, split.stop])
+    validator = Validator(network, passes=PROFILE.passes, seed=SEED).fit(X[known], y[known])
     validator.calibrate(X[split.calibration], y[split.calibration])
 
     rows = validator.observe(X[split.test])
     checked = validator.monitor().judge(rows, explain=False)
     wrong = rows.output.prediction != y[split.test]
     rivals = scores.single_scores(pd.DataFrame(rows.output.measures))
-    rivals["top probability without dropout"] = -predict(prepared.network, X[split.test]).max(axis=1)
+    rivals["top probability without dropout"] = -predict(network, X[split.test]).max(axis=1)
     unflagged = np.mean(~checked["flagged"][wrong]) if wrong.any() else np.nan
     return {
         **{f"rival {name}": scores.detection(wrong, score)["missed"] for name, score in rivals.items()},

@@ -8,20 +8,20 @@ setting was tried on them. "Best single" is the best uncertainty score on the sa
 """
 
 import copy
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from nirvana.cases import BUILT_IN, Case
+from nirvana.cases import BUILT_IN
 from nirvana.study import loading
 from nirvana.study.members import LOGS, has_data
 from nirvana.study.profiles import PROFILES
 from nirvana_core import scores
 from nirvana_core.data import splits
 from nirvana_core.data.arrays import Data
+from nirvana_core.data.scaling import Scaling
 from nirvana_core.validator import default_network
 from nirvana_core.validator.validator import Validator
 
@@ -58,12 +58,13 @@ def outcomes(validator: Validator, X: np.ndarray, y: np.ndarray) -> dict[str, fl
     return {"error rate": wrong.mean(), **found}
 
 
-def _one_run(case: Case, data: Data, start: float) -> dict[str, float]:
+def _one_run(data: Data, start: float) -> dict[str, float]:
     past = round(start * len(data.y))
     split = splits.for_deployment(data.strata[:past], None, True, np.random.default_rng(0))
-    prepared = default_network.train(replace(case, scale="standard"), data, split, PROFILE.epochs, seed=0)
-    X, y, known = prepared.X, data.y, np.sort(np.concatenate([split.train, split.stop]))
-    validator = Validator(prepared.network, passes=PROFILE.passes, ordered=True)
+    known = np.sort(np.concatenate([split.train, split.stop]))
+    X, y = Scaling.fit(data.X[known], "standard", data.indicators, clip_outliers=True)(data.X), data.y
+    network = default_network.train("table", X, data, split, PROFILE.epochs, seed=0)
+    validator = Validator(network, passes=PROFILE.passes, ordered=True)
     validator.fit(X[known], y[known]).calibrate(X[split.calibration], y[split.calibration])
 
     output = validator.observe(X[past:]).output
@@ -76,7 +77,7 @@ def run(scratch: Path) -> pd.DataFrame:
     runs: list[dict[str, Any]] = []
     for case in filter(has_data, [BUILT_IN["robot"], BUILT_IN["swat"], *LOGS.values()]):
         data, group = loading.load(case), "kept out" if case.name in KEPT_OUT else "tuning"
-        runs += [{"log": case.name, "group": group, "start": start, **_one_run(case, data, start)} for start in STARTS]
+        runs += [{"log": case.name, "group": group, "start": start, **_one_run(data, start)} for start in STARTS]
     if not runs:
         return pd.DataFrame([{"log": "none has data: run `make data`"}])
     table = pd.DataFrame(runs)

@@ -3,8 +3,11 @@
 import difflib
 import sys
 from collections.abc import Iterable
+from numbers import Integral
+from typing import Any
 
 MOST_LISTED = 20
+TASKS = (None, "classification", "regression")
 
 
 class InputError(ValueError):
@@ -28,6 +31,29 @@ def suggest(name: str, known: Iterable[str], plural: str) -> str:
         listed[MOST_LISTED:] = ["..."]
     options = f"{plural} are: {', '.join(listed)}."
     return f'Did you mean "{names[close[0]]}"? {options}' if close else options
+
+
+def check_known(kind: str, name: Any, known: Iterable[str]) -> None:
+    """`kind` is a word such as "profile"."""
+    if name not in known:
+        raise InputError(f'There is no {kind} "{name}". {suggest(str(name), known, f"The {kind}s")}')
+
+
+def check_task(task: Any) -> None:
+    if task not in TASKS:
+        raise InputError(f'task must be "classification" or "regression", not {task!r}.')
+
+
+def check_whole_number(name: str, value: Any, least: int) -> None:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def checked_seed(seed: Any) -> int:
+    """Any whole number, as one that NumPy and LightGBM take."""
+    if not isinstance(seed, Integral):
+        raise InputError(f"The seed must be a whole number, not {seed!r}.")
+    return int(seed) % 2**31
 
 
 def described(error: Exception) -> str:

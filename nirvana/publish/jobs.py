@@ -5,7 +5,6 @@ import importlib.util
 import json
 import re
 import shutil
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,49 +21,24 @@ from nirvana_core.storage import data_folder
 NOT_USED_BY_NOTEBOOKS = ("command.py", "docs/", "notebooks/", "publish/pages/", "publish/site/")
 
 
-@dataclass(frozen=True)
 class Job:
-    case: Case
-    notebook: Notebook
-    parameters: dict[str, Any]  # those that papermill sets, apart from `out`
-    fingerprint: str
-    folder: Path
+    """`parameters` are those that papermill sets, apart from `out`. `fingerprint` is a checksum of all inputs."""
+
+    def __init__(
+        self, case: Case, notebook: Notebook, parameters: dict[str, Any], fingerprint: str, folder: Path
+    ) -> None:
+        self.case, self.notebook, self.parameters = case, notebook, parameters
+        self.fingerprint, self.folder = fingerprint, folder
+        self.source = folder / "notebook.ipynb"  # a copy, under a name that Make and papermill take as it is
+        self.parameter_file = folder / "parameters.yaml"
+        self.out = folder / "out"  # where the notebook's report saves its files
+        self.log = folder / "log.txt"  # what papermill has printed; it exists once the job has started
+        self.progress = folder / "progress.txt"  # a long experiment appends how far it is
+        self.running = folder / "running.ipynb"  # renamed to `executed` if the notebook runs to its end
+        self.executed = folder / "executed.ipynb"
 
     def __str__(self) -> str:
         return f"{self.case.name}: {self.notebook.name}"
-
-    @property
-    def source(self) -> Path:
-        """A copy of the notebook, under a name that Make and papermill take as it is."""
-        return self.folder / "notebook.ipynb"
-
-    @property
-    def parameter_file(self) -> Path:
-        return self.folder / "parameters.yaml"
-
-    @property
-    def out(self) -> Path:
-        """Where the notebook's report saves its files."""
-        return self.folder / "out"
-
-    @property
-    def log(self) -> Path:
-        """What papermill has printed. It exists once the job has started."""
-        return self.folder / "log.txt"
-
-    @property
-    def progress(self) -> Path:
-        """The file to which a long experiment appends how far it is."""
-        return self.folder / "progress.txt"
-
-    @property
-    def running(self) -> Path:
-        """What papermill writes. It is renamed to `executed` if the notebook runs to its end."""
-        return self.folder / "running.ipynb"
-
-    @property
-    def executed(self) -> Path:
-        return self.folder / "executed.ipynb"
 
     def _parameter_text(self) -> str:
         out = {"out": str(self.out)} if "out" in self.notebook.parameters else {}

@@ -15,8 +15,7 @@ import pandas as pd
 from IPython.display import display
 
 from nirvana.publish.figures import figure_files, figure_of
-from nirvana.publish.latex import to_latex
-from nirvana.publish.tables import grid_of, tidy_csv, to_html, with_row_labels
+from nirvana.publish.tables import grid_of, tidy_csv, to_html, to_latex, with_row_labels
 from nirvana.study import claims
 from nirvana.study.claims import Claim
 from nirvana_core.errors import InputError

@@ -1,6 +1,5 @@
 """Finished results, read from a folder of reports, and how they compare with the committed ones."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -21,48 +20,19 @@ NUMBERS = ["published", "as_published", "held_out", "low", "high"]
 COLUMNS = ["claim", "variant", "case", *NUMBERS, "line", "verdict", "reason"]
 
 
-@dataclass(frozen=True, eq=False)
 class CaseResult:
-    folder: Path
-    run: dict[str, Any]  # the content of run.json
-    committed: "CaseResult | None" = None  # the committed result of the same case, without its files
+    """`run` is the content of run.json. `committed` is the committed result of the same case, without its files."""
 
-    @property
-    def name(self) -> str:
-        return self.folder.name
-
-    @property
-    def heading(self) -> str:
-        return self.run["heading"]
-
-    @property
-    def kind(self) -> str:
-        return self.run["kind"]
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        return self.run["run"]
-
-    @property
-    def is_smoke(self) -> bool:
-        return self.settings["profile"]["name"] == "smoke"
-
-    @cached_property
-    def checksum(self) -> str | None:
-        """That of run.json. A committed result brings its own, since a rerun may have replaced the file."""
-        return self.run.get("checksum") or checksum(self.folder / RUN)
-
-    @property
-    def is_committed(self) -> bool:
-        return self.committed is not None and self.committed.checksum == self.checksum
-
-    @property
-    def claims(self) -> list[Record]:
-        return self.run["claims"]
-
-    @property
-    def items(self) -> list[dict[str, Any]]:
-        return self.run["items"]
+    def __init__(self, folder: Path, run: dict[str, Any], committed: "CaseResult | None" = None) -> None:
+        self.folder, self.run, self.committed = folder, run, committed
+        self.name, self.heading, self.kind = folder.name, run["heading"], run["kind"]
+        self.settings: dict[str, Any] = run["run"]
+        self.claims: list[Record] = run["claims"]
+        self.items: list[dict[str, Any]] = run.get("items", [])
+        self.is_smoke = self.settings["profile"]["name"] == "smoke"
+        # A committed result brings its checksum along, since a rerun may have replaced the file.
+        self.checksum: str | None = run.get("checksum") or checksum(folder / RUN)
+        self.is_committed = committed is not None and committed.checksum == self.checksum
 
     def verdict_on(self, claim: str, variant: str) -> Record | None:
         return next((each for each in self.claims if (each["claim"], each["variant"]) == (claim, variant)), None)

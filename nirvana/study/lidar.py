@@ -1,4 +1,4 @@
-"""What the three LIDAR chapters share: their sizes and networks, the choice of objects, fronts, and two tables."""
+"""What the three LIDAR chapters share: their sizes and networks, the choice of objects, and their fronts."""
 
 import itertools
 from typing import Any, NamedTuple
@@ -8,11 +8,9 @@ import numpy as np
 import pandas as pd
 
 from nirvana.study import loading
-from nirvana.study.published import PRINTED
 from nirvana.study.running import Experiment
 from nirvana.study.study import Study
 from nirvana.study.trials import Part, Trial
-from nirvana_core import scores
 from nirvana_core.data.lidar import objects
 from nirvana_core.generating import nsga2
 from nirvana_core.generating.nsga2 import Front, Search
@@ -24,7 +22,6 @@ OWN_NETWORK = "own network"
 WEIGHTS = (0.9, 0.6, 0.3, 0.1)
 # The 16 settings of the paper's Table 2, by the names that its printed values have.
 SETTINGS = {f"alpha={alpha} beta={beta}": (alpha, beta) for alpha, beta in itertools.product(WEIGHTS, WEIGHTS)}
-METRICS = ["accuracy", "precision", "recall", "f1"]
 
 
 class Sizes(NamedTuple):
@@ -96,6 +93,12 @@ def first_sweep(study: Study) -> tuple[np.ndarray, pd.DataFrame]:
     return objects.first_sweep(loading.lidar_folder(study.case, study.sizes.scenes))
 
 
+def from_the_side(points: np.ndarray, like: np.ndarray | None = None) -> pd.DataFrame:
+    """An object's points along the horizontal direction in which it, or the object `like`, is longest."""
+    direction = np.linalg.svd((points if like is None else like)[:, :2], full_matrices=False)[2][0]
+    return pd.DataFrame({"length (m)": points[:, :2] @ direction, "height (m)": points[:, 2]})
+
+
 def evenly_by_class(part: Part, count: int, seed: int) -> Part:
     """Up to `count` random objects of a part, taken from each class in turn."""
     shuffled = np.random.default_rng(seed).permutation(len(part.y))
@@ -123,34 +126,3 @@ def fronts(trial: Trial, part: Part, search: Search, epsilon: float, per_point: 
 def picked(part: Part, found: list[Front], search: Search, alpha: float, beta: float) -> np.ndarray:
     """The objects, each with the noise that alpha and beta pick from its front."""
     return part.X + np.stack([front.picked(search, alpha, beta) for front in found]).reshape(part.X.shape)
-
-
-def _by_protocol_and_metric(results: pd.DataFrame, printed: pd.DataFrame, rows: list[str]) -> pd.DataFrame:
-    """A group of columns for each protocol, after one for the paper's `printed` values if there are any."""
-    theirs = printed.rename(columns={"published": "value"}).assign(protocol=PRINTED)
-    tidy = pd.concat([theirs, results]) if len(printed) else results
-    wide = tidy.pivot_table("value", rows, ["protocol", "metric"], sort=False)
-    return wide.reindex(columns=pd.MultiIndex.from_product([tidy.protocol.unique(), METRICS]))
-
-
-def scores_by_class(study: Study, objects: pd.DataFrame) -> pd.DataFrame:
-    """Table 3: each class against the rest, with a row for each network and class, beside the paper's values."""
-    tables = []
-    for (network, protocol, _), rows in objects.groupby(["network", "protocol", "deal"], sort=False):
-        tables.append(scores.by_class(rows, study.classes).assign(network=network, protocol=protocol))
-    printed = study.published("table3").assign(network="dense")
-    return _by_protocol_and_metric(pd.concat(tables), printed, ["network", "variant"]).rename_axis(["network", "class"])
-
-
-def settings_table(study: Study, answers: pd.DataFrame) -> pd.DataFrame:
-    """Table 2: the scores for each setting, and the points of accuracy that it gains over the row "base"."""
-    tidy = []
-    for (variant, protocol, _), rows in answers.groupby(["variant", "protocol", "deal"], sort=False):
-        for metric, value in scores.classification(rows.truth.to_numpy(), rows.prediction.to_numpy()).items():
-            tidy.append({"variant": variant, "protocol": protocol, "metric": metric, "value": value})
-    table = _by_protocol_and_metric(pd.DataFrame(tidy), study.published("table2"), ["variant"])
-    order = list(table.columns.unique(level=0))
-    for protocol in order:
-        accuracy = table[protocol, "accuracy"]
-        table[protocol, "improvement"] = (100 * (accuracy - accuracy["base"])).round(1)
-    return table.loc[answers.variant.unique(), order].rename_axis("setting")

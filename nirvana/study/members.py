@@ -8,15 +8,11 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from nirvana.cases import BUILT_IN, Case
+from nirvana.cases import BUILT_IN, Case, download
 from nirvana_core.errors import MissingData
 from nirvana_core.storage import data_folder
 
-# The wheel's satimage is the built-in case satellite.
-BUNDLED = (
-    *("abalone", "ada", "car", "contraceptive", "fars", "flare", "german", "hiva", "hypothyroid"),
-    *("kc1", "kr-vs-k", "nursery", "page-blocks", "pc1", "segment", "splice", "sylva", "yeast"),
-)
+BUNDLED = tomllib.loads(Path(__file__).with_name("bundled.toml").read_text("utf-8"))
 SMOKE = ("contraceptive", "flare", "german")  # the smoke profile only tries the machinery
 AUTHORS_NETWORK = "models/robot_model.hdf5"  # the validator paper's own trained network for robot
 AUTHORS_NETWORK_URL = (
@@ -41,7 +37,8 @@ def _log(name: str, settings: dict[str, Any]) -> Case:
 
 
 CASE = Case("panel", title="Many data sets, each one observation", bundled="panel")
-TABLES = {name: Case(name, bundled=name, split="random") for name in BUNDLED}
+# The wheel's satimage is the built-in case satellite.
+TABLES = {name: Case(name, bundled=name, split="random") for name in BUNDLED if name != "satimage"}
 LOGS = {name: _log(name, settings) for name, settings in _LOG_SETTINGS.items()}
 
 
@@ -57,23 +54,14 @@ def has_data(case: Case) -> bool:
     return all(path.exists() for path in case.paths)
 
 
-def _download_missing(files: list[tuple[str, str, str]]) -> None:
-    """Each file is its address, its checksum and its path under NIRVANA_DATA."""
-    for url, sha256, path in files:
-        if not (data_folder() / path).exists():
-            from nirvana.cases import download
-
-            download(url, sha256, data_folder() / path)
-
-
 def _fetch_member(case: Case) -> None:
     settings = _LOG_SETTINGS.get(case.name, {})
     if "url" in settings:
-        url, folder = settings["url"], settings["folder"]
-        _download_missing([(f"{url}/{file}", sha, f"{folder}/{file}") for file, sha in settings["files"].items()])
+        for file, sha256 in settings["files"].items():
+            download(f"{settings['url']}/{file}", sha256, data_folder() / settings["folder"] / file)
     case.fetch()
     if case.name == "robot":
-        _download_missing([(AUTHORS_NETWORK_URL, AUTHORS_NETWORK_SHA256, AUTHORS_NETWORK)])
+        download(AUTHORS_NETWORK_URL, AUTHORS_NETWORK_SHA256, data_folder() / AUTHORS_NETWORK)
 
 
 def fetch(profile: str) -> list[str]:

@@ -11,9 +11,8 @@ import pandas as pd
 
 from nirvana.study import intervals, loading, members, running
 from nirvana.study.claims import Claim, claim_named
-from nirvana.study.departures import Departures
+from nirvana.study.departures import Departures, HiddenLayers, recipe_from
 from nirvana.study.intervals import Estimate, Statistic
-from nirvana.study.layers import HiddenLayers, recipe_from
 from nirvana.study.profiles import profile_named
 from nirvana.study.protocols import FOLDS, HELD_OUT
 from nirvana.study.study import checksum_of

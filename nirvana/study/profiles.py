@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from nirvana_core.commands.parsing import EFFORTS
-from nirvana_core.errors import InputError, suggest
+from nirvana_core.errors import check_known
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,5 @@ PROFILES = {
 
 
 def profile_named(name: str) -> Profile:
-    if name not in PROFILES:
-        raise InputError(f'There is no profile "{name}". {suggest(name, PROFILES, "The profiles")}')
+    check_known("profile", name, PROFILES)
     return PROFILES[name]

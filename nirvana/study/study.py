@@ -14,9 +14,8 @@ import pandas as pd
 
 from nirvana.cases import BUILT_IN, Case, case_named
 from nirvana.study import intervals, loading, members, published, running
-from nirvana.study.departures import Departures
+from nirvana.study.departures import Departures, HiddenLayers, recipe_from
 from nirvana.study.intervals import Estimate, Statistic
-from nirvana.study.layers import HiddenLayers, recipe_from
 from nirvana.study.profiles import profile_named
 from nirvana.study.protocols import (
     FOLDS,
@@ -32,7 +31,7 @@ from nirvana.study.protocols import (
 from nirvana.study.trials import Setup, Trial
 from nirvana_core.data.arrays import Data
 from nirvana_core.data.splits import Split
-from nirvana_core.errors import InputError, suggest
+from nirvana_core.errors import InputError, check_known
 from nirvana_core.fingerprints import versions
 from nirvana_core.models import training
 from nirvana_core.models.recipes import recipe_for
@@ -107,7 +106,7 @@ class Study(Departures):
     def train(self, X: np.ndarray, y: np.ndarray, split: Split) -> keras.Model:
         """The study's network, trained on the split's training rows of inputs that are already scaled."""
         rows, stop = (X[split.train], y[split.train]), (X[split.stop], y[split.stop])
-        return training.train(self.recipe, rows, stop, len(self.classes), self.sizes.epochs, self.seed, remember=True)
+        return training.fit_once(self.recipe, rows, stop, len(self.classes), self.sizes.epochs, self.seed)
 
     def _setup(self, network: str | None) -> Setup:
         recipe = self.recipe if network is None else self._recipes.get(network) or recipe_for(network, self.network)
@@ -115,9 +114,7 @@ class Study(Departures):
         return Setup(self.case, self.data, self.sizes, recipe, self.seed, self.rate)
 
     def _repeats(self, protocol: str, long: bool) -> int:
-        if protocol not in (*STEPS, FORWARD):
-            known = suggest(protocol, (*STEPS, FORWARD), "The protocols")
-            raise InputError(f'There is no protocol "{protocol}". {known}')
+        check_known("protocol", protocol, (*STEPS, FORWARD))
         if protocol == FORWARD:
             return len(FORWARD_STARTS)
         if protocol in (PUBLISHED, NO_LEAKS):

@@ -12,6 +12,7 @@ from nirvana.study import protocols
 from nirvana.study.profiles import Profile
 from nirvana_core.data import splits
 from nirvana_core.data.arrays import Data
+from nirvana_core.data.scaling import Scaling
 from nirvana_core.errors import InputError
 from nirvana_core.mc_dropout.measures import quantify
 from nirvana_core.mc_dropout.sampling import predict, sample, uncertainty
@@ -75,22 +76,18 @@ class Trial:
         split = protocols.draw_split(data, case.kind, protocol, repeat, setup.seed)
         if min(map(len, split)) < 2:
             raise InputError(f"{case.name} has too few rows ({len(data.y)}) to split for a study.")
-        prepared = training.prepare_and_train(
-            data,
-            split,
-            self.recipe,
-            scale=case.scale,
-            epochs=self.sizes.epochs,
-            seed=self.seed,
-            correlation=case.correlation if case.kind == "table" else None,
-            scale_on=np.concatenate([split.train, split.test]) if self.published else None,
-            tolerance=case.tolerance,
-            clip_outliers=not case.published,  # On their own data, the scaler is the authors'.
-            remember=True,
-        )
-        self.network, self.tolerance = prepared.network, prepared.tolerance
-        parts = [Part(prepared.X[rows], data.y[rows], rows) for rows in split]
-        self.train, self.stop, self.calibration, self.test = parts
+        X = data.X if case.kind == "points" else self._scaling(data, split)(data.X)  # Points stay in metres.
+        self.train, self.stop, self.calibration, self.test = (Part(X[rows], data.y[rows], rows) for rows in split)
+        self.network = self.trained()
+        self.tolerance = None
+        if not self.classes:  # A regression counts as wrong if it is off by more.
+            self.tolerance = case.tolerance or training.default_tolerance(self.network, self.stop.xy)
+
+    def _scaling(self, data: Data, split: splits.Split) -> Scaling:
+        seen = np.concatenate([split.train, split.test]) if self.published else split.train
+        correlation = self.case.correlation if self.case.kind == "table" else None
+        is_the_authors = bool(self.case.published)  # whose scaler lets a wild reading set its column's scale
+        return Scaling.fit(data.X[seen], self.case.scale, data.indicators, correlation, not is_the_authors)
 
     @property
     def published(self) -> bool:
@@ -111,7 +108,7 @@ class Trial:
         """Another network on this split, with `changes` to its recipe. Each `member` starts from other weights."""
         seed = self.seed + SEEDS_PER_MEMBER * member
         recipe, epochs = replace(self.recipe, **changes), epochs or self.sizes.epochs
-        return training.train(recipe, self.train.xy, self.stop.xy, len(self.classes), epochs, seed, remember=True)
+        return training.fit_once(recipe, self.train.xy, self.stop.xy, len(self.classes), epochs, seed)
 
     def retraining(
         self, start: keras.Model | None = None, epochs: int | None = None, keep_best: bool = False

@@ -117,11 +117,16 @@ def _answering(source: Source, parts: SplitRows, inputs: Inputs, model: Any, epo
         from nirvana_core.commands.user_model import fit_to_data
 
         return Answering(model, *fit_to_data(model, source, data, parts.split))
+    from nirvana_core.models.training import default_tolerance
     from nirvana_core.validator.default_network import train
 
     say(f"Training the network on {len(parts.known):,} rows.")
-    prepared = train(source, data, parts.split, epochs, seed)
-    return Answering(prepared.network, replace(inputs, scaling=prepared.scaling), prepared.tolerance)
+    if source.kind != "points":  # Unlike in the study, constant and correlated columns stay, so that faults show.
+        scaling = Scaling.fit(data.X[parts.known], source.scale, data.indicators, clip_outliers=True)
+        inputs = replace(inputs, scaling=scaling)
+    X, stop = inputs.scaled(data.X), parts.split.stop
+    network = train(source.kind, X, data, parts.split, epochs, seed)
+    return Answering(network, inputs, None if data.classes else default_tolerance(network, (X[stop], data.y[stop])))
 
 
 def _calibrate(validator: Validator, inputs: Inputs, parts: SplitRows, unseen: bool) -> None:

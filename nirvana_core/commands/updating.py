@@ -13,9 +13,9 @@ from nirvana_core.data import repeats
 from nirvana_core.data.tables.categories import to_codes
 from nirvana_core.data.tables.times import as_written, time_order
 from nirvana_core.errors import InputError, say
-from nirvana_core.validator.encoding import hashes_of_format_2
 from nirvana_core.validator.inputs import Preprocessed
 from nirvana_core.validator.ledger import Identities, Ledger, readings_of, same_rows
+from nirvana_core.validator.saving import hashes_of_format_2
 from nirvana_core.validator.validator import Validator
 
 

@@ -9,14 +9,14 @@ from pathlib import Path
 from types import UnionType
 from typing import Any, Self
 
-from nirvana_core.errors import InputError
+from nirvana_core.errors import TASKS, InputError
 from nirvana_core.storage import SIMULATED, SIMULATED_SCENE, data_folder
 
 CHOICES: dict[str, tuple[Any, ...]] = {
     "kind": ("table", "images", "points"),
     "split": ("auto", "time", "random"),
     "scale": ("none", "minmax", "standard"),
-    "task": (None, "classification", "regression"),
+    "task": TASKS,
 }
 EXAMPLES = {str: '"text"', list: '["a", "b"]', dict: "{ key = value }", float: "0.5", bool: "true"}
 

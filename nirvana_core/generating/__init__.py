@@ -2,5 +2,3 @@
 
 from nirvana_core.generating.generators import compare
 from nirvana_core.generating.nsga2 import Mating, Search
-
-__all__ = ["Mating", "Search", "compare"]

@@ -11,11 +11,10 @@ import pandas as pd
 from scipy.special import softmax
 from sklearn.metrics import euclidean_distances
 
-from nirvana_core.errors import InputError, suggest
+from nirvana_core.errors import InputError, check_known, checked_seed
 from nirvana_core.generating import gradients, nsga2
-from nirvana_core.generating.limits import norms
-from nirvana_core.generating.request import Request, check_not_negative, checked_seed
-from nirvana_core.generating.target import Target, is_movable, side_by_side
+from nirvana_core.generating.request import Request, check_not_negative
+from nirvana_core.generating.target import Target, is_movable, norms, side_by_side
 from nirvana_core.mc_dropout.inputs import as_arrays
 from nirvana_core.mc_dropout.sampling import uncertainty
 
@@ -24,10 +23,18 @@ DENSITY_STEPS = 5
 CHUNK_ROWS = 1024
 
 
-def away_from_other_rows(target: Target, seed: int) -> np.ndarray:
+class Settings(NamedTuple):
+    """What a generator is told besides its target."""
+
+    seed: int
+    alpha: float
+    beta: float
+
+
+def _away_from_other_rows(target: Target, settings: Settings) -> np.ndarray:
     """Down the slope of a Gaussian kernel density of the other rows. Its bandwidth is their usual spacing."""
     flat = side_by_side([array for array in target.inputs if is_movable(array)]).astype(float)
-    kernels = np.unique(flat[np.random.default_rng(seed).permutation(len(flat))[:MOST_KERNELS]], axis=0)
+    kernels = np.unique(flat[np.random.default_rng(settings.seed).permutation(len(flat))[:MOST_KERNELS]], axis=0)
     if len(kernels) < 2:
         raise InputError("The kde method estimates a density from X, so it needs at least two different rows.")
     squared_spacing = np.median(np.sort(euclidean_distances(kernels, squared=True), axis=1)[:, 1])
@@ -45,29 +52,13 @@ def away_from_other_rows(target: Target, seed: int) -> np.ndarray:
     return noise
 
 
-class Settings(NamedTuple):
-    """What a generator is told besides its target."""
-
-    seed: int
-    alpha: float
-    beta: float
-
-
-def _gradient(target: Target, settings: Settings) -> np.ndarray:
-    return np.concatenate([gradients.most_uncertain(chunk) for chunk in target.chunks()])
-
-
-def _attack(target: Target, settings: Settings) -> np.ndarray:
-    return np.concatenate([gradients.attack(chunk) for chunk in target.chunks()])
+def _by_chunk(target: Target, settings: Settings, search: Callable[[Target], np.ndarray]) -> np.ndarray:
+    return np.concatenate([search(chunk) for chunk in target.chunks()])
 
 
 def _picked_from_fronts(target: Target, settings: Settings, search: nsga2.Search) -> np.ndarray:
     fronts = nsga2.fronts(target, search, settings.seed)
     return np.stack([front.picked(search, settings.alpha, settings.beta) for front in fronts])
-
-
-def _kde(target: Target, settings: Settings) -> np.ndarray:
-    return away_from_other_rows(target, settings.seed)
 
 
 def _random(target: Target, settings: Settings) -> np.ndarray:
@@ -77,11 +68,11 @@ def _random(target: Target, settings: Settings) -> np.ndarray:
 
 # Each generator returns noise that the target's limits allow.
 METHODS: dict[str, Callable[[Target, Settings], np.ndarray]] = {
-    "gradient": _gradient,
+    "gradient": partial(_by_chunk, search=gradients.most_uncertain),
     "nsga2": partial(_picked_from_fronts, search=nsga2.SEEDED),
     "nsga2-plain": partial(_picked_from_fronts, search=nsga2.PLAIN),
-    "kde": _kde,
-    "attack": _attack,
+    "kde": _away_from_other_rows,
+    "attack": partial(_by_chunk, search=gradients.attack),
     "random": _random,
 }
 
@@ -93,8 +84,8 @@ def noise_by(method: str | nsga2.Search, target: Target, settings: Settings) -> 
 
 
 def checked_settings(method: str | nsga2.Search, methods: list[str], seed: int, alpha: float, beta: float) -> Settings:
-    if not isinstance(method, nsga2.Search) and method not in methods:
-        raise InputError(f'There is no method "{method}". {suggest(str(method), methods, "The methods")}')
+    if not isinstance(method, nsga2.Search):
+        check_known("method", method, methods)
     check_not_negative("alpha", alpha)
     check_not_negative("beta", beta)
     return Settings(checked_seed(seed), alpha, beta)

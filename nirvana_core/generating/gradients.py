@@ -6,9 +6,9 @@ from typing import Any
 import keras
 import numpy as np
 
+from nirvana_core.errors import check_whole_number, checked_seed
 from nirvana_core.generating import request
-from nirvana_core.generating.limits import norms, unit_length
-from nirvana_core.generating.target import Target
+from nirvana_core.generating.target import Target, norms, unit_length
 
 STEPS = 10
 CLIMBING_STEPS = 5
@@ -178,9 +178,9 @@ def distance_to_flip(
     descent with a budget that grows over `steps` steps, from no noise and then from `restarts` random starts. A
     stronger attack may find less, so the distances are upper bounds. The limits are those of `generate`.
     """
-    request.check_whole_number("restarts", restarts, least=0)
-    request.check_whole_number("steps", steps, least=1)
-    seed = request.checked_seed(seed)
+    check_whole_number("restarts", restarts, least=0)
+    check_whole_number("steps", steps, least=1)
+    seed = checked_seed(seed)
     target = request.Request(model, X, y, epsilon, bounds, frozen, per_point, seed).target
     if not len(target):
         return np.empty(0)

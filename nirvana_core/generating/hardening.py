@@ -10,10 +10,10 @@ from typing import Any
 import keras
 import numpy as np
 
-from nirvana_core.errors import InputError
+from nirvana_core.errors import InputError, check_whole_number
 from nirvana_core.generating import generators, gradients
 from nirvana_core.generating.nsga2 import Search
-from nirvana_core.generating.request import Request, check_has_gradient, check_whole_number
+from nirvana_core.generating.request import Request, check_has_gradient
 from nirvana_core.generating.target import Target
 from nirvana_core.models.networks import copy_of
 from nirvana_core.models.recipes import Recipe, recipe_for

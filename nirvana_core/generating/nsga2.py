@@ -10,8 +10,7 @@ from pymoo.core.population import Population
 from pymoo.core.problem import Problem
 
 from nirvana_core.generating import gradients
-from nirvana_core.generating.limits import norms
-from nirvana_core.generating.target import Target
+from nirvana_core.generating.target import Target, norms
 
 LONGEST_MUTATION = 0.5  # as a share of the length of the noise that it changes
 

@@ -11,8 +11,7 @@ import pandas as pd
 import scipy.sparse
 
 from nirvana_core.errors import InputError, suggest
-from nirvana_core.generating.limits import Cloud, Limits
-from nirvana_core.generating.target import Classifier, Target, in_shapes_of, is_movable, side_by_side
+from nirvana_core.generating.target import Classifier, Cloud, Limits, Target, in_shapes_of, is_movable, side_by_side
 from nirvana_core.mc_dropout.inputs import named_parts, unbatched
 from nirvana_core.mc_dropout.reading import prepare
 
@@ -118,18 +117,6 @@ def warn_of_flags(X: np.ndarray) -> None:
             "between. If they stand for categories, give frozen= a mask of them. If not, give frozen=False.",
             stacklevel=2,
         )
-
-
-def check_whole_number(name: str, value: Any, least: int) -> None:
-    if not isinstance(value, int | np.integer) or value < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-
-
-def checked_seed(seed: Any) -> int:
-    """Any whole number, as one that NumPy takes."""
-    if not isinstance(seed, int | np.integer):
-        raise InputError(f"seed must be a whole number, not {seed!r}.")
-    return int(seed) % 2**31
 
 
 def check_not_negative(name: str, value: Any) -> None:

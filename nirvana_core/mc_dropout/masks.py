@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from nirvana_core.errors import InputError
+from nirvana_core.errors import InputError, check_whole_number, checked_seed
 
 SELU_FLOOR = -1.7580993408473766  # what alpha dropout puts in place of a dropped unit
 CACHED_NUMBERS = 2**22
@@ -53,12 +53,8 @@ _draw_cached = functools.lru_cache(maxsize=8)(_draw)
 
 def uniform_numbers(sites: list[Site], passes: int, seed: int) -> list[tf.Tensor]:
     """For each site, numbers between 0 and 1 of shape (passes, *site.shape). All rows share them."""
-    if not isinstance(passes, int | np.integer) or passes < 1:
-        raise InputError(f"passes must be a whole number of at least 1, not {passes!r}.")
-    if not isinstance(seed, int | np.integer):
-        raise InputError(f"The seed must be a whole number, not {seed!r}.")
-    if seed < 0:  # which NumPy does not take
-        seed = int(seed) % 2**31
+    check_whole_number("passes", passes, least=1)
+    seed = max(checked_seed(seed), seed)  # A negative seed is folded into those that NumPy takes. A large one stays.
     shapes = tuple(site.shape for site in sites)
     draw = _draw_cached if passes * sum(map(math.prod, shapes)) <= CACHED_NUMBERS else _draw
     return draw(shapes, passes, seed)

@@ -12,7 +12,6 @@ import tensorflow as tf
 
 from nirvana_core.errors import InputError
 
-TASKS = ("classification", "regression")
 UNBOUNDED = (-math.inf, math.inf)
 
 # Types of TensorFlow operations.

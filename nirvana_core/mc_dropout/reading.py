@@ -11,11 +11,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from nirvana_core.errors import InputError
+from nirvana_core.errors import InputError, check_task
 from nirvana_core.mc_dropout import tracing
 from nirvana_core.mc_dropout.forward import Forward
 from nirvana_core.mc_dropout.inputs import Arrays, InputSpec, as_arrays, layout_of, unbatched
-from nirvana_core.mc_dropout.outputs import TASKS, loss_kind
+from nirvana_core.mc_dropout.outputs import loss_kind
 from nirvana_core.mc_dropout.replica import is_built_in, layers_of
 
 ROWS_TO_COMPARE = 8
@@ -188,8 +188,7 @@ def prepare(model: keras.Model, X: Any, task: str | None = None) -> tuple[Forwar
     The pass is compared with Keras on a few rows of X when the model is new or has changed. A model that runs a user's
     own code could change unseen, so it is compared on every call.
     """
-    if task not in (None, *TASKS):
-        raise InputError(f'task must be "classification" or "regression", not {task!r}.')
+    check_task(task)
     X, _ = unbatched(X)
     arrays = as_arrays(model, X)
     layout = layout_of(model, X, arrays)

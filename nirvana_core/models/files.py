@@ -17,7 +17,7 @@ from nirvana_core.mc_dropout import tracing
 from nirvana_core.mc_dropout.inputs import check_backend
 from nirvana_core.models import keras2
 
-OWN_LAYERS = "nirvana_core.models.pointnet"  # importing it registers the layer that our PointNets hold
+OWN_LAYERS = "nirvana_core.models.networks"  # importing it registers the layer that our PointNets hold
 REGISTER = (
     "Decorate it with @keras.saving.register_keras_serializable() before saving the model, and import it before "
     "opening the file."

@@ -9,7 +9,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from nirvana_core.errors import InputError, suggest
+from nirvana_core.errors import InputError, check_known, check_whole_number, suggest
 
 Builder = Callable[[tuple[int, ...], int], keras.Model]  # the shape of a row and the number of classes -> a model
 SETTINGS = ("widths", "optimizer", "learning_rate", "dropout_in_training", "batch", "patience", "build")
@@ -56,9 +56,8 @@ class Recipe:
             raise InputError(f"learning_rate must be a number above 0, such as 0.001, not {self.learning_rate!r}.")
         if not isinstance(self.dropout_in_training, bool):
             raise InputError(f"dropout_in_training must be true or false, not {self.dropout_in_training!r}.")
-        for name in ("batch", "patience"):
-            if not _is_count(getattr(self, name)):
-                raise InputError(f"{name} must be a whole number above 0, not {getattr(self, name)!r}.")
+        check_whole_number("batch", self.batch, least=1)
+        check_whole_number("patience", self.patience, least=1)
         # One spelling for each, so that equal recipes share their cached results.
         object.__setattr__(self, "widths", tuple(map(int, self.widths)))
         object.__setattr__(self, "optimizer", self.optimizer.lower())
@@ -125,8 +124,7 @@ def recipe_for(default: str, network: Mapping[str, Any] | Builder | str | None =
     >>> recipe_for("table", {"widths": [32], "optimizer": "SGD"}).describe()
     'a network with a hidden layer of 32 units, trained by SGD at a learning rate of 0.01 without dropout'
     """
-    if default not in RECIPES:
-        raise InputError(f'There is no built-in network "{default}". {suggest(default, RECIPES, "The networks")}')
+    check_known("built-in network", default, RECIPES)
     if network is None:
         return RECIPES[default]
     if isinstance(network, str) and network in RECIPES:

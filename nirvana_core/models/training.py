@@ -3,16 +3,13 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from nirvana_core.cache import cached
-from nirvana_core.data.datasets import Data
-from nirvana_core.data.scaling import Scaling
-from nirvana_core.data.splits import Split
 from nirvana_core.errors import InputError
 from nirvana_core.mc_dropout import tracing
 from nirvana_core.mc_dropout.forward import Forward
@@ -205,9 +202,15 @@ def fit(
 
 
 @cached
-def trained_weights(recipe: Recipe, train: XY, stop: XY, classes: int, epochs: int, seed: int) -> list[np.ndarray]:
-    """The weights of the network that `fit` gives, computed once and then read from the cache."""
-    return fit(recipe, train, stop, classes, epochs, seed).get_weights()
+def trained_weights(*arguments: Any) -> list[np.ndarray]:
+    return fit(*arguments).get_weights()
+
+
+def fit_once(recipe: Recipe, train: XY, stop: XY, classes: int, epochs: int, seed: int, *more: Any) -> keras.Model:
+    """The network that `fit` gives. Its weights are kept in the cache."""
+    network = build(recipe, train[0].shape[1:], classes, seed)
+    network.set_weights(trained_weights(recipe, train, stop, classes, epochs, seed, *more))
+    return network
 
 
 class Retraining:
@@ -243,64 +246,6 @@ class Retraining:
         self.trainer.fit(rows, 1, epoch_rows=self.epoch_rows)
 
 
-class Prepared(NamedTuple):
-    scaling: Scaling | None  # point clouds stay in metres
-    X: np.ndarray  # all rows of the data, as the network takes them
-    network: keras.Model
-    tolerance: float | None  # how far off a regression may be and still count as right
-
-
-def train(
-    recipe: Recipe,
-    rows: XY,
-    stop: XY,
-    classes: int,
-    epochs: int,
-    seed: int,
-    remember: bool,
-    **options: Any,
-) -> keras.Model:
-    """A new network, trained with early stopping. With `remember`, its weights are kept in the cache."""
-    if not remember:
-        return fit(recipe, rows, stop, classes, epochs, seed, **options)
-    network = build(recipe, rows[0].shape[1:], classes, seed)
-    network.set_weights(trained_weights(recipe, rows, stop, classes, epochs, seed, **options))
-    return network
-
-
 def default_tolerance(network: keras.Model, stop: XY) -> float:
     """A regression's root mean square error on the rows that stopped its training."""
     return mean_loss(predict(network, stop[0], "regression"), stop[1]) ** 0.5
-
-
-def prepare_and_train(
-    data: Data,
-    split: Split,
-    recipe: Recipe,
-    *,
-    scale: str,
-    epochs: int,
-    seed: int,
-    correlation: float | None = None,
-    scale_on: np.ndarray | None = None,
-    clip_outliers: bool = True,
-    tolerance: float | None = None,
-    remember: bool = False,
-    **options: Any,
-) -> Prepared:
-    """Scale the data and train a network on the split's training rows.
-
-    The scaler sees the rows `scale_on`, by default the training rows. Given a `correlation`, the later of two columns
-    that correlate more than that is dropped. With `clip_outliers`, a few wild readings do not set a column's scale.
-    `options` go to the training.
-    """
-    X, scaling = data.X, None
-    if X.ndim == 2:
-        seen = X[split.train if scale_on is None else scale_on]
-        scaling = Scaling.fit(seen, scale, data.indicators, correlation, clip_outliers=clip_outliers)
-        X = scaling(X)
-    rows, stop = (X[split.train], data.y[split.train]), (X[split.stop], data.y[split.stop])
-    network = train(recipe, rows, stop, len(data.classes), epochs, seed, remember, **options)
-    if data.classes:
-        return Prepared(scaling, X, network, None)
-    return Prepared(scaling, X, network, tolerance or default_tolerance(network, stop))

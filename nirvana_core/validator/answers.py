@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from nirvana_core import scores
-from nirvana_core.data.tables.gaps import is_customary
+from nirvana_core.data.tables.numbers import is_customary
 from nirvana_core.errors import InputError
 from nirvana_core.mc_dropout.measures import measure
 from nirvana_core.validator.labels import Labels

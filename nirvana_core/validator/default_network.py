@@ -5,15 +5,14 @@ at 0.01. Without class weights it would learn never to predict a rare fault.
 """
 
 from dataclasses import replace
-from typing import Any
 
+import keras
 import numpy as np
 
 from nirvana_core.data import splits
 from nirvana_core.data.arrays import Data
-from nirvana_core.data.sources import Source
 from nirvana_core.models.recipes import RECIPES
-from nirvana_core.models.training import Prepared, prepare_and_train
+from nirvana_core.models.training import fit
 
 DEFAULT_RECIPES = {
     "table": replace(RECIPES["table"], optimizer="adam", dropout_in_training=True, learning_rate=0.002, patience=10),
@@ -32,17 +31,14 @@ def class_weights(y: np.ndarray, classes: int) -> np.ndarray:
     return np.minimum(weights, weights[y].max()) / weights[y].mean()
 
 
-def train(source: Source, data: Data, split: splits.Split, epochs: int, seed: int) -> Prepared:
-    """Unlike the study, this keeps constant and correlated columns: a fault in one of them must still be seen."""
-    known = np.concatenate([split.train, split.stop])
-    options: dict[str, Any] = {}
-    if source.kind == "points":
-        split = split._replace(train=splits.rebalanced(split.train, data.y, np.random.default_rng(seed)))
+def train(kind: str, X: np.ndarray, data: Data, split: splits.Split, epochs: int, seed: int) -> keras.Model:
+    """`X` holds the data's rows as the network takes them."""
+    recipe, rows, weights = DEFAULT_RECIPES[kind], split.train, None
+    if kind == "points":
+        rows = splits.rebalanced(rows, data.y, np.random.default_rng(seed))
     elif data.classes:
-        options["class_weights"] = class_weights(data.y[split.train], len(data.classes))
-    recipe = DEFAULT_RECIPES[source.kind]
-    if source.kind == "table":  # a small table still gets several steps in each epoch
-        recipe = replace(recipe, batch=int(np.clip(len(split.train) // 10, 16, recipe.batch)))
-    return prepare_and_train(
-        data, split, recipe, scale=source.scale, epochs=epochs, seed=seed, scale_on=known, **options
-    )
+        weights = class_weights(data.y[rows], len(data.classes))
+    if kind == "table":  # a small table still gets several steps in each epoch
+        recipe = replace(recipe, batch=int(np.clip(len(rows) // 10, 16, recipe.batch)))
+    stop = X[split.stop], data.y[split.stop]
+    return fit(recipe, (X[rows], data.y[rows]), stop, len(data.classes), epochs, seed, weights)

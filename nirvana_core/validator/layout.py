@@ -1,4 +1,4 @@
-"""From X as it is given in Python to a table of numbers for the validator's own use. The model gets X itself."""
+"""X as it is given in Python: a table of numbers for the validator, and a mended one for a model that rejects it."""
 
 import warnings
 from collections.abc import Mapping
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 
 from nirvana_core.errors import InputError
 from nirvana_core.validator.predictors import Predictor
@@ -18,6 +19,7 @@ QUANTILES = (0, 0.1, 0.3, 0.5, 0.7, 0.9, 1)
 SAMPLED_VALUES = 32
 
 Table: TypeAlias = pd.DataFrame | np.ndarray
+MOST_UNEXPLAINED_ROWS = 1_000  # each takes a few calls of the model to find
 
 
 class ParsedRows(NamedTuple):
@@ -245,3 +247,80 @@ class Layout:
 def _codes(column: pd.Series, categories: list[Any]) -> np.ndarray:
     """Each cell's index among the categories; -1 for another value, and NaN for a gap."""
     return np.where(column.isna(), np.nan, pd.Index(categories, dtype=object).get_indexer(_plain_cells(column)))
+
+
+class Mended(NamedTuple):
+    table: pd.DataFrame
+    replaced: np.ndarray  # which cells now hold their column's usual value
+    unanswered: np.ndarray  # which rows the model rejects even so; they were replaced whole
+
+
+def form_of(X: Any) -> str:
+    if scipy.sparse.issparse(X):
+        return "sparse"
+    return {pd.DataFrame: "frame", pd.Series: "series", list: "list"}.get(type(X), "array")
+
+
+def in_form(table: Table, form: str, layout: Layout) -> Any:
+    """A table as the kind of object that the user gives their model."""
+    if layout.columns:
+        return table
+    array = np.asarray(table)[:, 0] if layout.dimensions == 1 else np.asarray(table)
+    if form == "sparse":
+        return scipy.sparse.csr_matrix(array)
+    if form == "series":
+        return pd.Series(array)
+    return array.tolist() if form == "list" else array
+
+
+def _with_usual_values(table: pd.DataFrame, cells: np.ndarray, layout: Layout) -> pd.DataFrame:
+    table = table.copy(deep=False)
+    for index in np.flatnonzero(cells.any(axis=0)).tolist():
+        column = table.iloc[:, index].astype(object).mask(cells[:, index], layout.usual.iloc[0, index])
+        table.isetitem(index, column)
+    return layout.in_fitted_types(table)
+
+
+def _rows_by_oddity(rows: ParsedRows, layout: Layout) -> list[np.ndarray]:
+    """The rows with gaps or unseen categories, in sets whose odd cells are alike."""
+    odd = rows.gaps | rows.unseen
+    chosen, columns = np.flatnonzero(odd.any(axis=1)), np.flatnonzero(odd.any(axis=0))
+    if not len(chosen):
+        return []
+    cells = np.ix_(chosen, columns)
+    text = pd.DataFrame(rows.table).iloc[chosen, columns].astype(object).map(repr).to_numpy(object)
+    always_new = rows.unseen[cells] & (layout.new_share[columns] >= USUAL)  # as in a column of identifiers
+    oddities = pd.DataFrame(np.where(always_new, "new", np.where(odd[cells], text, "")))
+    return [chosen[members] for members in oddities.groupby(list(oddities.columns)).indices.values()]
+
+
+def mend(rows: ParsedRows, layout: Layout, predictor: Predictor) -> Mended:
+    """Give the columns their fitted types, and replace the gaps and unseen categories that the model rejects."""
+    assert rows.table is not None
+    form, table = form_of(rows.model_input), layout.in_fitted_types(rows.table)
+
+    def objection(part: pd.DataFrame) -> Exception | None:
+        return predictor.objection(in_form(layout.in_fitted_types(part), form, layout))
+
+    replaced = np.zeros_like(rows.gaps)
+    for members in _rows_by_oddity(rows, layout):
+        if objection(table.iloc[members[:1]]):
+            replaced[members] = rows.gaps[members] | rows.unseen[members]
+    table = _with_usual_values(table, replaced, layout)
+
+    # The model may reject other rows too, such as those with a new number for a code. Halving finds them.
+    unanswered = np.zeros(len(table), bool)
+    waiting = [np.arange(len(table))]
+    usual_row = _with_usual_values(table[:1], np.ones_like(replaced[:1]), layout)
+    while waiting:
+        part = waiting.pop()
+        if (error := objection(table.iloc[part])) is None:
+            continue
+        if unanswered.sum() >= MOST_UNEXPLAINED_ROWS or (len(part) == len(table) and objection(usual_row)):
+            raise InputError(f"The model fails on these rows with {type(error).__name__}: {error}") from error
+        if len(part) == 1:
+            unanswered[part] = True
+        else:
+            waiting += np.array_split(part, 2)
+    whole_rows = np.broadcast_to(unanswered[:, None], replaced.shape)
+    return Mended(_with_usual_values(table, whole_rows, layout), replaced, unanswered)

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from nirvana_core.errors import InputError
-from nirvana_core.validator import encoding
 from nirvana_core.validator import folder as files
-from nirvana_core.validator.encoding import fields_of_format_2
+from nirvana_core.validator import saving
 from nirvana_core.validator.inputs import Inputs, Preprocessed
 from nirvana_core.validator.ledger import Ledger
 from nirvana_core.validator.predictors import is_keras
+from nirvana_core.validator.saving import fields_of_format_2
 from nirvana_core.validator.training_rows import ANOTHER_MODEL
 from nirvana_core.validator.validator import STATE, Validator
 
@@ -65,12 +65,12 @@ def _read(folder: Path, model: Any) -> Validator:
         return _migrated(folder, header, model)
     with files.refusing_damage(folder):
         arrays = _read_arrays(folder / files.ARRAYS)
-        settings = {name: encoding.decode(stored, arrays) for name, stored in header["settings"].items()}
+        settings = {name: saving.decode(stored, arrays) for name, stored in header["settings"].items()}
         validator = Validator(_model_for(folder, header["model"], model), **settings)
         validator.inputs_ = inputs = header["inputs"] and Inputs.from_dict(header["inputs"])
         upgrade = fields_of_format_2 if header["format"] == 2 else None
         stored = json.loads((folder / files.STATE).read_text("utf-8"))
-        state = {name: encoding.decode(part, arrays, upgrade) for name, part in stored.items()}
+        state = {name: saving.decode(part, arrays, upgrade) for name, part in stored.items()}
         if upgrade:
             state["ledger_"] = Ledger(bool(inputs and inputs.time_columns), format_2_hashes=state["learnt_rows_"])
         for name in state.keys() & STATE:

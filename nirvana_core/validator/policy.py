@@ -40,10 +40,6 @@ def _errors_named(target: MissTarget, labels: Labels) -> str:
     return "errors" if target.true_class is None else f'errors on true "{labels.names[target.true_class]}" rows'
 
 
-def _share_missed(record: Record, rule: Rule, target: MissTarget) -> float:
-    return float(np.mean(~rule.flags(record)[target.concerns(record.truth, record.wrong)]))
-
-
 def _guarantee(record: Record, target: MissTarget, confidence: float, has_groups: bool, errors: str) -> Statement:
     count = len(np.unique(record.group[target.concerns(record.truth, record.wrong)]))
     supported = max(target.miss_rate, 1 - (1 - confidence) ** (1 / count))
@@ -91,58 +87,39 @@ def _long_run(target: MissTarget, errors: str) -> Statement:
     return "long run", target.miss_rate, sentence
 
 
-def _statement(
-    record: Record,
-    rule: Rule,
-    targets: list[MissTarget],
-    target: MissTarget,
-    assumptions: Assumptions,
-    confidence: float,
-    errors: str,
-) -> Statement:
+def _statement(policy: "Policy", target: MissTarget, errors: str) -> Statement:
+    record, assumptions = policy.record, policy.assumptions
+    concerned = target.concerns(record.truth, record.wrong)
+    if policy.updates:
+        return _long_run(target, errors)
     if assumptions.kind == "none":
         return "none", 1, f"No promise. {assumptions.reason}" if target.true_class is None else ""
-    if not target.concerns(record.truth, record.wrong).any():
+    if not concerned.any():
         reason = f"there were no {errors} among {len(record):,} calibration rows"
         return "none", 1, f"No promise: {reason}, so the most suspect tenth is flagged."
     if assumptions.is_log:
-        kind, estimate, sentence = _forward_estimate(record, targets, target, errors)
+        kind, estimate, sentence = _forward_estimate(record, policy.targets, target, errors)
         return kind, estimate, f"{sentence} {assumptions.reason}" if target.true_class is None else sentence
     if assumptions.kind == "guarantee":
-        return _guarantee(record, target, confidence, assumptions.has_groups, errors)
-    missed = _share_missed(record, rule, target)
+        return _guarantee(record, target, policy.confidence, assumptions.has_groups, errors)
+    missed = float(np.mean(~policy.rule.flags(record)[concerned]))
     sentence = f"Of the calibration {errors}, {missed:.1%} go unflagged. On new rows it may be many more."
     if target.true_class is None:
         sentence = f"This is an estimate, not a guarantee. {assumptions.reason} {sentence}"
     return "estimate", missed, sentence
 
 
-def make_promise(
-    record: Record,
-    rule: Rule,
-    targets: list[MissTarget],
-    labels: Labels,
-    assumptions: Assumptions,
-    confidence: float,
-    updated: bool,
-) -> Promise:
-    """The first target is that for all errors together. `updated` says that labels have arrived since calibration."""
-    statements = []
-    for target in targets:
-        errors = _errors_named(target, labels)
-        if updated:
-            statements.append(_long_run(target, errors))
-        else:
-            statements.append(_statement(record, rule, targets, target, assumptions, confidence, errors))
+def _promise(policy: "Policy", labels: Labels) -> Promise:
+    """The first target is that for all errors together."""
+    statements = [_statement(policy, target, _errors_named(target, labels)) for target in policy.targets]
     by_class = {
         labels.classes[target.true_class]: supported
-        for target, (_, supported, _) in zip(targets, statements, strict=True)
+        for target, (_, supported, _) in zip(policy.targets, statements, strict=True)
         if target.true_class is not None
     }
     kind, supported, _ = statements[0]
     sentence = " ".join(" ".join(words for _, _, words in statements).split())
-    price = float(rule.flags(record).mean())
-    return Promise(kind, float(rule.thresholds[-1, 0]), supported, confidence, price, sentence, by_class)
+    return replace(policy.promise, kind=kind, miss_rate=supported, sentence=sentence, by_class=by_class)
 
 
 def bare_promise(record: Record, rule: Rule, aim: str, confidence: float) -> Promise:
@@ -183,8 +160,10 @@ class Policy:
                 replace(target, calibration_errors=int(target.concerns(record.truth, record.wrong).sum()))
                 for target in targets
             ]
-        promise = make_promise(record, rule, targets, labels, assumptions, confidence, updated=updates > 0)
-        return cls(record, assumptions, targets, confidence, updates, rule, promise)
+        policy = cls(
+            record, assumptions, targets, confidence, updates, rule, bare_promise(record, rule, "", confidence)
+        )
+        return replace(policy, promise=_promise(policy, labels))
 
     def aiming_at(self, targets: list[MissTarget], labels: Labels) -> Self:
         """With other miss rates. A target whose rate stays keeps its account, and so does a class that is not named."""

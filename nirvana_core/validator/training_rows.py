@@ -15,8 +15,7 @@ from nirvana_core.errors import InputError
 from nirvana_core.validator.answers import Output, noting_wild_values
 from nirvana_core.validator.history import Sensors
 from nirvana_core.validator.labels import Labels, as_column
-from nirvana_core.validator.layout import Layout, ParsedRows, Table
-from nirvana_core.validator.mending import form_of, in_form, mend
+from nirvana_core.validator.layout import Layout, ParsedRows, Table, form_of, in_form, mend
 from nirvana_core.validator.predictors import Predictor
 
 MOST_FEATURES = 256  # more are reduced to principal components

@@ -4,14 +4,13 @@ import copy
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from nirvana_core.errors import InputError
+from nirvana_core.errors import InputError, check_task, checked_seed
 from nirvana_core.validator import assessment, calibration, history, saving
 from nirvana_core.validator.answers import refuse_misread
 from nirvana_core.validator.assumptions import examine
@@ -63,16 +62,13 @@ class Validator:
         check_share("confidence", confidence)
         if tolerance is not None and not tolerance > 0:
             raise InputError(f"The tolerance must be above 0, not {tolerance}.")
-        if task not in (None, "classification", "regression"):
-            raise InputError(f'task must be "classification" or "regression", not {task!r}.')
-        if not isinstance(seed, Integral):
-            raise InputError(f"The seed must be a whole number, not {seed!r}.")
+        check_task(task)
         self.model: Any = model
         self.miss_rate: MissRate = dict(miss_rate) if isinstance(miss_rate, Mapping) else miss_rate
         self.confidence: float = confidence
         self.rate: float | None = rate
         self.passes: int = passes
-        self.seed: int = int(seed) % 2**31  # NumPy and LightGBM take no other seeds
+        self.seed: int = checked_seed(seed)
         self.ordered: bool | None = None if ordered is None else bool(ordered)
         self.task: str | None = task
         self.tolerance: float | None = tolerance

@@ -9,8 +9,7 @@ from keras import layers
 from nirvana_core.errors import InputError
 from nirvana_core.mc_dropout.sampling import predict
 from nirvana_core.models import training
-from nirvana_core.models.networks import build, copy_of
-from nirvana_core.models.pointnet import PointFeatures
+from nirvana_core.models.networks import PointFeatures, build, copy_of
 from nirvana_core.models.recipes import RECIPES
 from nirvana_core.parallel import each
 

@@ -1,8 +1,8 @@
 """The reports in git are whole, small, and what the code makes of their records."""
 
 from nirvana.publish.ownership import read_ours
-from nirvana.publish.pages.writing import write_pages
 from nirvana.publish.results import read_results
+from nirvana.publish.site.building import write_pages
 from nirvana_core.storage import checksums
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from nirvana.command import main
 from nirvana.publish.notebooks import shipped
-from nirvana.publish.pages.links import with_links_moved
+from nirvana.publish.pages.blocks import with_links_moved
 from nirvana.publish.site import building
 from nirvana_core.storage import checksums
 

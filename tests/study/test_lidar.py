@@ -1,5 +1,4 @@
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -7,12 +6,11 @@ import pytest
 from scipy.spatial.distance import pdist
 from sklearn.metrics import balanced_accuracy_score, f1_score
 
-from nirvana import chapter, lidar, plots, protocols
+from nirvana import chapter, lidar, protocols
 from nirvana.study import published
 from nirvana.study.trials import Part
 
 CLASSES = ["animal", "bicycle", "bus"]
-LYFT = SimpleNamespace(classes=CLASSES, published=lambda item: published.values("lyft", item))
 
 
 @pytest.fixture
@@ -47,14 +45,16 @@ def test_the_curve_starts_at_the_clean_accuracy_and_its_area_is_the_mean_share_o
     assert np.trapezoid(curve.accuracy, curve.budget) / 10 == pytest.approx(area, abs=0.005)
 
 
-def test_tables_2_and_3_stand_beside_the_papers_values_on_its_own_data():
+def test_tables_2_and_3_stand_beside_the_papers_values_on_its_own_data(lidar3):
     base, favourite = answers(0, variant="base"), answers(1, variant="alpha=0.6 beta=0.6")
-    table2 = lidar.settings_table(LYFT, pd.concat([base, favourite])).loc["alpha=0.6 beta=0.6"]
+    table2 = lidar3.settings_table(pd.concat([base, favourite]), published.values("lyft", "table2")).loc[
+        "alpha=0.6 beta=0.6"
+    ]
     assert table2[published.PRINTED, "accuracy"] == 0.73
     gain = 100 * (favourite.right.mean() - base.right.mean())
     assert table2[protocols.HELD_OUT, "improvement"] == pytest.approx(gain, abs=0.05)
 
-    bus = lidar.scores_by_class(LYFT, base).loc["dense", "bus"]
+    bus = lidar3.scores_by_class(base, CLASSES, published.values("lyft", "table3")).loc["dense", "bus"]
     assert bus[published.PRINTED, "f1"] == 0.74
     assert bus[protocols.HELD_OUT, "f1"] == pytest.approx(f1_score(base.truth == 2, base.prediction == 2))
 
@@ -66,13 +66,10 @@ def test_objects_are_taken_from_each_class_in_turn():
     assert len(set(taken.rows)) == 12
 
 
-def test_the_3d_view_marks_the_points_that_moved():
-    original = np.random.default_rng(0).normal(size=(20, 3)).round(2)
-    perturbed = original + 0.001
-    perturbed[7, 2] += 0.3
-    _, stayed, moved, _ = plots.turnable(original, perturbed, "car").data
-    assert len(stayed.z) == 19
-    assert list(moved.z) == pytest.approx([perturbed[7, 2]])
+def test_the_side_view_runs_along_an_objects_length():
+    points = np.random.default_rng(0).normal(size=(500, 3)) * [0.1, 3, 1]
+    view = lidar.from_the_side(points)
+    np.testing.assert_allclose(view["length (m)"].abs(), np.abs(points[:, 1]), atol=0.01)
 
 
 CLOUDS = np.random.default_rng(0).normal(size=(2, 333, 3)).astype(np.float32)

@@ -5,16 +5,15 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from nirvana import Panel, Study, authors_run, bundled
-from nirvana.study import members
+from nirvana import Panel, Study, authors_run
+from nirvana.study import loading, members
 
 
 def test_the_bundled_members_are_those_that_the_rule_names():
     """Any other folder of the wheel is too short, or is a two-class variant that is named after its source."""
-    assert {*members.BUNDLED, "satimage"} == set(bundled.CLASSIFICATION)
-    assert min(len(bundled.read(name)[1]) for name in bundled.CLASSIFICATION) >= 1000
-    for folder in bundled._folder("classification").iterdir():
-        if folder.is_dir() and folder.name not in bundled.CLASSIFICATION:
+    assert min(len(loading.read_bundled(name)[1]) for name in members.BUNDLED) >= 1000
+    for folder in loading.bundled_folder("classification").iterdir():
+        if folder.is_dir() and folder.name not in members.BUNDLED:
             lines = [line for file in folder.glob("*.dat") for line in file.read_bytes().splitlines()]
             rows = sum(bool(line.strip()) and not line.startswith(b"@") for line in lines)
             assert rows < 1000 or re.search(r"vs|\d$|-(F|v?good)$", folder.name), folder.name
@@ -24,7 +23,7 @@ def test_the_bundled_members_are_those_that_the_rule_names():
     ("name", "shape", "classes"), [("hypothyroid", (3163, 25), 2), ("yeast", (1484, 8), 10), ("kc1", (2109, 21), 2)]
 )
 def test_a_bundled_table_has_its_documented_size(name, shape, classes):
-    features, labels = bundled.read(name)
+    features, labels = loading.read_bundled(name)
     assert (features.shape, labels.nunique()) == (shape, classes)
 
 
@@ -48,7 +47,8 @@ def test_each_data_set_weighs_the_same_and_adam_stays_out_of_the_verdict():
 def test_every_download_is_pinned_and_a_member_that_cannot_be_had_is_named(monkeypatch, tmp_path):
     asked = []
     monkeypatch.setenv("NIRVANA_DATA", str(tmp_path))
-    monkeypatch.setattr("nirvana.cases.download", lambda url, sha256, path: asked.append((url, sha256)))
+    for module in ("nirvana.cases", "nirvana.study.members"):
+        monkeypatch.setattr(f"{module}.download", lambda url, sha256, path: asked.append((url, sha256)))
     messages = " ".join(members.fetch("default"))
     assert len(asked) > 40
     assert all(re.search(r"/[0-9a-f]{40}/", url) and len(sha256) == 64 for url, sha256 in asked)

@@ -1,6 +1,7 @@
 """The pieces that several kinds of page share. Each function gives Markdown, with users' text escaped."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
@@ -12,6 +13,13 @@ from nirvana_core.text import html_text, markdown
 
 MOST_ROWS_SHOWN = 120
 FORMAT_NAMES = {"png": "PNG", "pdf": "PDF", "csv": "CSV", "tex": "LaTeX"}
+# Code comes first, so that whatever looks like a link inside it is passed over.
+CODE_OR_LINK = re.compile(
+    r"^(?P<fence>`{3,}).*?^(?P=fence)$"  # a block of code
+    r"|\\.|`[^`\n]*`"  # an escaped character, or code in a line
+    r"|(?P<label>!?\[(?P<text>(?:\\.|[^\\\[\]])*)\])\((?P<target>[^()\s]+)\)",
+    re.MULTILINE | re.DOTALL,
+)
 
 
 @dataclass
@@ -120,3 +128,16 @@ def item(result: CaseResult, shown: dict[str, Any], top: str) -> str:
     if shown["kind"] == "tables":
         return f"{caption(shown['caption'], stem, shown['formats'])}\n\n{grid(result.grid(shown['stem']))}"
     return f"{markdown(shown['caption'])}\n\n{link('A view to turn, on the site and in JupyterLab', f'{stem}.json')}"
+
+
+def with_links_moved(text: str, moved: Callable[[str], str | None]) -> str:
+    """Give each relative link the path that `moved` returns for it. If that is None, the link becomes plain text."""
+
+    def rewrite(found: re.Match[str]) -> str:
+        if not found["target"] or re.match(r"#|[a-z]+:", found["target"]):
+            return found[0]
+        path, sign, anchor = found["target"].partition("#")
+        new_path = moved(path)
+        return found["text"] if new_path is None else f"{found['label']}({new_path}{sign}{anchor})"
+
+    return CODE_OR_LINK.sub(rewrite, text)

@@ -8,8 +8,7 @@ from urllib.parse import quote, unquote
 from nirvana.publish import answers
 from nirvana.publish.answers import Answer
 from nirvana.publish.pages import blocks
-from nirvana.publish.pages.blocks import Page, link, section
-from nirvana.publish.pages.links import with_links_moved
+from nirvana.publish.pages.blocks import Page, link, section, with_links_moved
 from nirvana.publish.results import CaseResult
 from nirvana_core.text import markdown
 

@@ -4,12 +4,11 @@ from pathlib import Path
 
 from nirvana.publish import answers
 from nirvana.publish.answers import Answer
-from nirvana.publish.latex import to_latex
 from nirvana.publish.pages import blocks, forest
 from nirvana.publish.pages.blocks import Page, link, section
 from nirvana.publish.pages.papers import PAPERS, paper_of
 from nirvana.publish.results import CaseResult, Record, claim_keys, table_of_verdicts, verdicts_on
-from nirvana.publish.tables import Grid
+from nirvana.publish.tables import Grid, to_latex
 from nirvana_core.text import markdown, number, to_csv, with_interval
 
 RULE = (

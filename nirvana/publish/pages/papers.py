@@ -8,11 +8,10 @@ from typing import Any
 
 import pandas as pd
 
-from nirvana.publish.latex import to_latex
 from nirvana.publish.pages import blocks
 from nirvana.publish.pages.blocks import Page
 from nirvana.publish.results import CaseResult
-from nirvana.publish.tables import stacked
+from nirvana.publish.tables import stacked, to_latex
 from nirvana.study.claims import CLAIMS
 from nirvana_core.text import markdown, to_csv
 

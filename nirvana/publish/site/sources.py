@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from nirvana.publish.notebooks import shipped
-from nirvana.publish.pages.links import with_links_moved
+from nirvana.publish.pages.blocks import with_links_moved
 from nirvana.publish.site.python_reference import python_reference
 
 # The manual's pages in the order of the menu. Any others follow.

@@ -1,4 +1,4 @@
-"""General plots in the workbook's style, and the figures whose layout is too long for a notebook's cell."""
+"""General plots in the workbook's style, and the figures that several notebooks draw."""
 
 from nirvana.study.plots.forest import differences, forest
 from nirvana.study.plots.general import (
@@ -9,31 +9,9 @@ from nirvana.study.plots.general import (
     histograms,
     interval_of_three_or_more,
     lines,
+    log_scale,
+    mark_published,
     scatter,
 )
-from nirvana.study.plots.lidar import before_and_after, clouds, sweep, turnable
 from nirvana.study.plots.networks import layers
-from nirvana.study.plots.style import log_scale, mark_published
-from nirvana.study.plots.uncertainty import entropy_and_variance, most_uncertain
-
-__all__ = [
-    "SHARE",
-    "before_and_after",
-    "calibration",
-    "clouds",
-    "counts",
-    "differences",
-    "dots",
-    "entropy_and_variance",
-    "forest",
-    "histograms",
-    "interval_of_three_or_more",
-    "layers",
-    "lines",
-    "log_scale",
-    "mark_published",
-    "most_uncertain",
-    "scatter",
-    "sweep",
-    "turnable",
-]
+from nirvana.study.plots.uncertainty import entropy_and_variance

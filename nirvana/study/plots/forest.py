@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from nirvana.study.claims import Claim, claim_named
 from nirvana.study.intervals import over_data_sets
-from nirvana.study.plots.style import PALETTE
+from nirvana.study.plots.general import PALETTE
 
 
 def _diamond(axes: plt.Axes, row: float, means: pd.Series, colour: object) -> None:

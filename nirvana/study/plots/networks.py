@@ -6,7 +6,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
 
-from nirvana.study.plots.style import PALETTE
+from nirvana.study.plots.general import PALETTE
 
 
 def _size(shape: tuple[int | None, ...]) -> str:

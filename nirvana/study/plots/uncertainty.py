@@ -1,4 +1,4 @@
-"""The validator paper's figures of single predictions and their uncertainty: Figs 3 and 7 to 11."""
+"""Predictions in the plane of entropy and variance: the validator paper's Figs 3 and 11."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,55 +9,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy import ndimage
 
-from nirvana.study.plots.style import COLOURS, PALETTE
+from nirvana.study.plots.general import COLOURS
 
 ErrorScore = Callable[[pd.DataFrame], np.ndarray]
-MOST_CLASS_PANELS = 6
-
-
-def _classes_to_show(outputs: np.ndarray, truth: int) -> list[int]:
-    """The true class and the most probable others, in the order of the classes."""
-    by_probability = np.argsort(-outputs.mean(axis=0))
-    return sorted([truth, *by_probability[by_probability != truth][: MOST_CLASS_PANELS - 1]])
-
-
-def _class_panels(figure: Any, outputs: np.ndarray, row: pd.Series, classes: list[str]) -> str:
-    shown = _classes_to_show(outputs, int(row.truth))
-    panels = figure.subplots(1, len(shown), sharex=True, sharey=True, squeeze=False)[0]
-    for axes, index in zip(panels, shown, strict=True):
-        colour = COLOURS["right"] if index == row.truth else PALETTE[7]
-        axes.hist(outputs[:, index], bins=20, range=(0, 1), color=colour, linewidth=0)
-        axes.set(xlabel="probability", xticks=[0, 0.5, 1], xticklabels=["0", "0.5", "1"])
-        axes.set_title(f"{classes[index]}\nmean {outputs[:, index].mean():.2f}", size="small")
-    panels[0].set_ylabel("passes")
-    return f"True class: {classes[int(row.truth)]}. Predicted: {classes[int(row.prediction)]}"
-
-
-def _value_panel(figure: Any, outputs: np.ndarray, row: pd.Series) -> str:
-    axes = figure.subplots()
-    axes.hist(outputs[:, 0], bins=20, color=PALETTE[7], linewidth=0)
-    axes.axvline(row.truth, color=COLOURS["right"])
-    axes.set(xlabel="predicted value", ylabel="passes")
-    return f"True value: {row.truth:.4g}. Predicted: {row.prediction:.4g}"
-
-
-def most_uncertain(samples: np.ndarray, table: pd.DataFrame, classes: list[str]) -> Figure:
-    """The outputs over all passes for the two most uncertain rows by each measure, with a panel for each class."""
-    examples = [
-        (f"{rank} {measure}", row)
-        for measure in ("entropy", "variance")
-        for rank, row in zip(("Highest", "Second highest"), table[measure].nlargest(2).index, strict=True)
-    ]
-    width = max(6.4, 1.5 * min(len(classes), MOST_CLASS_PANELS))
-    figure = plt.figure(figsize=(width, 2.1 * len(examples)), layout="constrained")
-    parts = figure.subfigures(len(examples), squeeze=False)[:, 0]
-    for part, letter, (title, index) in zip(parts, "abcd", examples, strict=True):
-        row, outputs = table.loc[index], samples[:, index]
-        labels = _class_panels(part, outputs, row, classes) if classes else _value_panel(part, outputs, row)
-        measures = f"entropy {row.entropy:.2f} bits, variance {row.variance:.3f}"
-        verdict = "wrong" if row.wrong else "right"
-        part.suptitle(f"({letter}) {title}: {measures}\n{labels} ({verdict})", x=0.01, ha="left", size="medium")
-    return figure
 
 
 def _shade_regions(panels: np.ndarray, error_score: ErrorScore) -> int:

@@ -9,12 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from nirvana_core.data.lidar.nuscenes import FIELDS
 from nirvana_core.errors import InputError
-from nirvana_core.storage import BOOKKEEPING, SIMULATED, SIMULATED_SCENE, Destination
+from nirvana_core.storage import SIMULATED, SIMULATED_SCENE, Destination
 
 NOTICE = "Simulated by NIRVANA. Not a recording of any real street."
-TABLES = (*FIELDS, "attribute", "log", "map", "visibility")
 SENSOR_HEIGHT = 1.8  # metres, as are the next two
 REACH = 80.0
 RANGE_NOISE = 0.03
@@ -184,7 +182,9 @@ def simulate(folder: Path, scenes: int = 60, seed: int = 0) -> Path:
         raise InputError(
             f"Cannot simulate {scenes} scenes with seed {seed}. Give at least 1 scene and a seed from 0 up."
         )
-    destination = _destination(folder.expanduser())
+    destination = Destination(folder, "simulation")
+    if any(destination.folder.glob("[!.]*")) and not (destination.folder / SIMULATED).is_file():  # which would mark it
+        raise InputError(f"{folder} holds something other than a simulation. Give a new folder.")
     tables: dict[str, list[dict]] = defaultdict(list, attribute=[], visibility=[])
     tables["category"] = [{"token": label, "name": label, "description": NOTICE} for label in KINDS]
     tables["sensor"] = [{"token": "roof", "channel": "LIDAR_TOP", "modality": "lidar"}]
@@ -208,15 +208,3 @@ def simulate(folder: Path, scenes: int = 60, seed: int = 0) -> Path:
         for table, records in tables.items():
             (draft / "data" / f"{table}.json").write_text(json.dumps(records))
     return destination.folder
-
-
-def _destination(folder: Path) -> Destination:
-    """A folder with other data is refused, since SIMULATED.txt would mark that data as simulated too."""
-    is_simulation = (folder / SIMULATED).is_file()
-    if not is_simulation and any(folder.glob("[!.]*")):
-        raise InputError(f"{folder} holds something other than a simulation. Give a new folder.")
-    unlisted = []
-    if is_simulation and not (folder / BOOKKEEPING).exists():  # an earlier release kept no list of what it wrote
-        sweeps = [f"lidar/{file.name}" for file in folder.glob(f"lidar/{SIMULATED_SCENE}[0-9][0-9][0-9][0-9].bin")]
-        unlisted = [SIMULATED, *sweeps, *(f"data/{table}.json" for table in TABLES)]
-    return Destination(folder, "simulation", also_ours=unlisted)

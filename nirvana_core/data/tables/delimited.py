@@ -16,8 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nirvana_core.data.tables.blocks import Block, Chunk, as_block, rows_per_chunk, tabulate
-from nirvana_core.data.tables.header import HEAD_ROWS
+from nirvana_core.data.tables.blocks import HEAD_ROWS, Block, Chunk, as_block, rows_per_chunk, tabulate
 from nirvana_core.data.tables.numbers import PLAIN, UNKNOWN
 from nirvana_core.errors import InputError
 

@@ -13,9 +13,8 @@ import pyarrow.parquet as pq
 from python_calamine import CalamineError
 
 from nirvana_core.data.tables import delimited, workbooks
-from nirvana_core.data.tables.blocks import Chunk, rows_per_chunk
+from nirvana_core.data.tables.blocks import Chunk, column_names, rows_per_chunk
 from nirvana_core.data.tables.columns import ROW_NAMES
-from nirvana_core.data.tables.header import column_names
 from nirvana_core.data.tables.numbers import POINT, DecimalMarks
 from nirvana_core.errors import InputError
 

@@ -9,8 +9,8 @@ from scipy import stats
 
 from nirvana_core.data.tables.categories import TRUTH_VALUES, distinct, is_code, to_codes
 from nirvana_core.data.tables.columns import ROW_NAMES, words_in
-from nirvana_core.data.tables.gaps import FEW_VALUES, find_gap_markers, is_customary, is_marker
 from nirvana_core.data.tables.labels import listing
+from nirvana_core.data.tables.numbers import FEW_VALUES, find_gap_markers, is_customary, is_marker
 from nirvana_core.data.tables.rows import Rows, count_rows
 from nirvana_core.data.tables.schema import CATEGORY, DATE, NUMBER, Column
 from nirvana_core.data.tables.times import holds_times, is_monotonic, read_times
@@ -27,9 +27,7 @@ GROUP_WORDS = {
 }
 # fmt: on
 AGE_WORDS = {"cycle", "cycles", "age", "hours", "days"}
-# Two objections to a column that the caller acts on.
-IS_EMPTY = "is empty"
-LIKE_AN_IDENTIFIER = "like an identifier"
+IS_EMPTY = "is empty"  # an objection to a column that the caller acts on
 SAMPLE_ROWS = 5_000
 
 
@@ -157,26 +155,14 @@ def _how_numbers_identify(rows: Rows, name: str, values: np.ndarray) -> str:
     steps = np.diff(numbers)
     counts = max((steps == 1).mean(), (steps == -1).mean()) > 0.95
     is_shuffled_count = np.ptp(numbers) + 1 == different == len(numbers)
-    if is_shuffled_count or (counts and not _is_an_age(rows, name, values)):
+    # A counter that starts again is a machine's age. If it does so only with each file, its name has to say so.
+    fewest_restarts = 1 if AGE_WORDS & set(words_in(name)) else len(rows.paths)
+    is_an_age = fewest_restarts <= np.count_nonzero(steps < 0) < len(steps) / 2
+    if is_shuffled_count or (counts and not is_an_age):
         return "counts the rows"
     if IDENTIFIER_WORDS & set(words_in(name)) and different > 0.9 * len(numbers):
         return "is an identifier"
     return ""
-
-
-def _is_an_age(rows: Rows, name: str, values: np.ndarray) -> bool:
-    """Whether a counter starts again for each machine. Its name says so, or another column changes just then."""
-    restarts = np.flatnonzero(np.diff(values) < 0)
-    if not 0 < len(restarts) < len(values) / 2:
-        return False
-    if AGE_WORDS & set(words_in(name)):
-        return True
-    for other in rows.columns:
-        if other != name and rows.taken_for[other][0] != "label":
-            changes = np.flatnonzero(np.diff(pd.factorize(rows.text(other))[0]))
-            if np.array_equal(changes, restarts):
-                return True
-    return False
 
 
 def _categories(rows: Rows, name: str, every_category: bool) -> Guess:
@@ -188,7 +174,8 @@ def _categories(rows: Rows, name: str, every_category: bool) -> Guess:
     categories = distinct(text, among_words and bool((text == "NA").any()) and not rows.writes_na_for_gaps())
     objection = ""
     if len(categories) > max(FEW_VALUES, min(MAX_CATEGORIES, len(text) // 2)):
-        objection = f"has {len(categories):,} different texts, {LIKE_AN_IDENTIFIER}"
+        objection = f"has {len(categories):,} different texts, like an identifier"
+        rows.with_many_texts.add(name)
     elif np.isfinite(values).sum() > np.isinf(values).sum() > 0:
         example = text[np.isinf(values)].iloc[0][:40]
         rows.notes.append(f'Column "{name}" mixes numbers with text like "{example}", so it is read as categories.')

@@ -140,7 +140,8 @@ def _codes(rows: Rows, name: str) -> np.ndarray:
 
 def _may_name_groups(rows: Rows, name: str) -> bool:
     """Whether a column is named like a group or has too many texts to be an input, and its values repeat."""
-    if not (kinds.is_named_like_a_group(name) or rows.taken_for[name][1].endswith(kinds.LIKE_AN_IDENTIFIER)):
+    is_left_out_text = name in rows.with_many_texts and rows.taken_for[name][0] == LEFT_OUT
+    if not (kinds.is_named_like_a_group(name) or is_left_out_text):
         return False
     return rows.text(name).nunique() < 0.9 * len(rows.kept)
 

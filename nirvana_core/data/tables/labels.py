@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nirvana_core.data.tables.categories import MISSING, TRUTH_VALUES, UNKNOWN, distinct, is_code, to_codes
-from nirvana_core.data.tables.gaps import FEW_VALUES, find_gap_markers, is_marker
-from nirvana_core.data.tables.numbers import split_unit, to_numbers
+from nirvana_core.data.tables.numbers import FEW_VALUES, find_gap_markers, is_marker, split_unit, to_numbers
 from nirvana_core.data.tables.rows import Rows
 from nirvana_core.errors import InputError, suggest
 

@@ -38,6 +38,7 @@ class Rows:
         self.source = str(paths[0]) if len(self.paths) == 1 else f"{paths[0]} (with the other files)"
         self.columns: list[str] = []
         self.taken_for: dict[str, tuple[str, str]] = {}  # for each column of the first file, its use and a detail
+        self.with_many_texts: set[str] = set()  # the columns that have too many to be categories
         self._chunks: list[tuple[str, pd.DataFrame]] = []  # kept apart, because each file has its own decimal marks
         self._numbers: dict[tuple[str, str], np.ndarray] = {}
         self._read(named, drop, schema)

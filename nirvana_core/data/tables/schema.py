@@ -13,8 +13,7 @@ import pandas as pd
 from nirvana_core.data.scaling import encode
 from nirvana_core.data.tables.categories import MISSING, UNKNOWN, CategoryIndex, to_codes
 from nirvana_core.data.tables.columns import find_column, is_headerless
-from nirvana_core.data.tables.gaps import is_marker
-from nirvana_core.data.tables.numbers import LARGEST, PROBABLY_POINT, read_number, to_numbers
+from nirvana_core.data.tables.numbers import LARGEST, PROBABLY_POINT, is_marker, read_number, to_numbers
 from nirvana_core.data.tables.times import DAY, read_log_times, read_times
 from nirvana_core.errors import InputError
 

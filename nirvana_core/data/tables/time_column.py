@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nirvana_core.data.tables.columns import fold, words_in
-from nirvana_core.data.tables.gaps import FEW_VALUES
+from nirvana_core.data.tables.numbers import FEW_VALUES
 from nirvana_core.data.tables.rows import Rows
 from nirvana_core.data.tables.times import DAY, Times, holds_times, is_monotonic, is_mostly_in_order, read_log_times
 from nirvana_core.errors import InputError

@@ -127,13 +127,10 @@ def _in_utc(seconds: np.ndarray, parts: pd.DataFrame, column: str, source: str) 
         if name.upper() in ZONES:
             seconds[rows] -= HOUR * ZONES[name.upper()]
         elif re.fullmatch(r"\w+(/[\w-]+)+", name) and (zone := tz.gettz(name)):
-            local = seconds[rows]
-            # In the hour that autumn repeats, a row belongs to the second pass once the clock has gone back.
-            second_pass = _was_reached_before(local)
-            hours, row_hours = np.unique(np.c_[local // HOUR, second_pass], axis=0, return_inverse=True)
-            moments = [pd.Timestamp(hour * HOUR, unit="s").to_pydatetime().replace(fold=int(n)) for hour, n in hours]
-            offsets = [moment.replace(tzinfo=zone).utcoffset() or pd.Timedelta(0) for moment in moments]
-            seconds[rows] -= np.array([offset.total_seconds() for offset in offsets])[row_hours]
+            # In the hour that autumn repeats, a row is in summer time until the clock has gone back.
+            is_summer = ~_was_reached_before(seconds[rows])
+            local = pd.to_datetime(seconds[rows], unit="s").tz_localize(zone, is_summer, pd.Timedelta(hours=1))
+            seconds[rows] = (local - pd.Timestamp(0, tz="UTC")).total_seconds()
         elif len(names) > 1:
             raise InputError(
                 f'{source}: column "{column}" mixes time zones, and "{name}" is unknown. Write offsets such as +01:00.'

@@ -13,10 +13,9 @@ from pathlib import Path
 import pyarrow as pa
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from nirvana_core.data.tables.blocks import Block, Chunk, as_block, rows_per_chunk, tabulate
+from nirvana_core.data.tables.blocks import HEAD_ROWS, Block, Chunk, as_block, rows_per_chunk, tabulate
 from nirvana_core.data.tables.columns import fold, is_headerless
 from nirvana_core.data.tables.delimited import limit_unpacked_size
-from nirvana_core.data.tables.header import HEAD_ROWS
 from nirvana_core.data.tables.numbers import AMBIGUOUS
 from nirvana_core.errors import InputError
 

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from nirvana_core.data.image_folders import read_groups
+from nirvana_core.data.images import read_groups
 from nirvana_core.errors import InputError
 
 NAMES = pd.Series(["cat/a.jpg", "cat/b.jpg", "dog/c.jpg", "dog/d.jpg"])

@@ -1,5 +1,4 @@
 import json
-import shutil
 
 import numpy as np
 import pytest
@@ -66,11 +65,8 @@ def test_an_interrupted_run_leaves_nothing(tmp_path, monkeypatch):
     assert not contents(tmp_path / "out")
 
 
-@pytest.mark.parametrize("has_list", [True, False])
-def test_simulating_again_keeps_the_users_files(tmp_path, has_list):
+def test_simulating_again_keeps_the_users_files(tmp_path):
     simulate(tmp_path, scenes=2)
-    if not has_list:
-        shutil.rmtree(tmp_path / ".nirvana")
     (tmp_path / "lidar/mine.bin").touch()
     simulate(tmp_path, scenes=1)
     assert sorted(file.name for file in (tmp_path / "lidar").iterdir()) == ["mine.bin", "simulated-0000.bin"]
