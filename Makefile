@@ -48,7 +48,10 @@ reproduce: $(ENV) ## Run the notebooks through papermill into reports/, and prin
 		-k python3 -l python --no-request-save-on-cell-execute > $*/log.txt 2>&1
 	@mv $*/running.ipynb $@
 
-answers.json: $(JOBS:%=%/executed.ipynb)
+# The panel gives the general answers, so the other notebooks leave the cores to it until it is done.
+$(LATER:%=%/executed.ipynb): | $(FIRST:%=%/executed.ipynb)
+
+answers.json: $(FIRST:%=%/executed.ipynb) $(LATER:%=%/executed.ipynb)
 	nirvana publish
 
 accept: $(ENV) ## Mark the results in reports/ as the committed ones, before you commit them

@@ -168,6 +168,26 @@ def detection(wrong: np.ndarray, error_score: np.ndarray) -> dict[str, float]:
     return {"auroc": area, "missed": missed, "apfd": (1 - error_rate) * area + error_rate / 2}
 
 
+def areas(wrong: np.ndarray, error_score: np.ndarray) -> dict[str, float]:
+    """AUROC, and two areas that are better when lower, over the shares of rows that a threshold keeps.
+
+    AURC is the mean error rate of the kept rows. AUGRC is the mean share of all rows that is kept although wrong.
+    """
+    area, error_rate = auroc(wrong, error_score), float(np.mean(wrong))
+    ranked = pd.DataFrame({"wrong": np.asarray(wrong, float), "score": np.asarray(error_score)}).sort_values("score")
+    errors_kept = ranked.groupby("score").wrong.transform("mean").cumsum()  # Tied rows share their errors.
+    aurc = float(np.mean(errors_kept / np.arange(1, len(ranked) + 1)))
+    return {"AUROC": area, "AURC": aurc, "AUGRC": (1 - area) * error_rate * (1 - error_rate) + error_rate**2 / 2}
+
+
+def calibration(wrong: np.ndarray, p_wrong: np.ndarray, bins: int = 15) -> dict[str, float]:
+    """The log loss of a probability of being wrong, and its expected calibration error over bins of equal width."""
+    wrong, p_wrong = np.asarray(wrong), np.clip(np.asarray(p_wrong, float), 1e-7, 1 - 1e-7)
+    excess = np.bincount((p_wrong * bins).astype(int), p_wrong - wrong)
+    log_loss = -np.mean(np.log(np.where(wrong, p_wrong, 1 - p_wrong)))
+    return {"log loss": float(log_loss), "calibration error": float(np.abs(excess).sum() / len(wrong))}
+
+
 def single_scores(table: pd.DataFrame) -> pd.DataFrame:
     """Each uncertainty measure of `nirvana.quantify`, turned so that higher is more suspect."""
     signs = {"confidence": -1, "entropy": 1, "variance": 1, "mutual_information": 1, "margin": -1, "variation_ratio": 1}

@@ -72,3 +72,22 @@ def test_ties_in_uncertainty_are_not_broken_by_the_order_of_the_rows():
     chosen = scores.most_uncertain(pd.DataFrame({"entropy": [0.0] * 999 + [1.0]}), "entropy", 0.2)
     assert chosen.sum() == 200 and chosen[-1]
     assert 80 < chosen[:500].sum() < 120
+
+
+@given(st.integers(0, 999))
+def test_the_areas_are_those_under_the_risk_curves_drawn_row_by_row(seed):
+    wrong, score = detector(seed, 300)
+    errors_kept = np.array([wrong[score <= threshold].sum() for threshold in np.sort(score)])
+    found = scores.areas(wrong, score)
+    assert found["AURC"] == pytest.approx(np.mean(errors_kept / np.arange(1, 301)))
+    assert found["AUGRC"] == pytest.approx(np.trapezoid(np.r_[0, errors_kept] / 300, dx=1 / 300))
+    assert scores.areas(wrong, 0 * score)["AURC"] == pytest.approx(wrong.mean())
+
+
+def test_log_loss_is_scikit_learns_and_the_calibration_error_is_the_mean_gap():
+    rng = np.random.default_rng(0)
+    p_wrong = rng.uniform(0, 0.8, 50_000)
+    wrong = rng.random(50_000) < p_wrong
+    assert scores.calibration(wrong, p_wrong)["log loss"] == pytest.approx(metrics.log_loss(wrong, p_wrong))
+    assert scores.calibration(wrong, p_wrong)["calibration error"] < 0.01
+    assert scores.calibration(wrong, p_wrong + 0.1)["calibration error"] == pytest.approx(0.1, abs=0.01)

@@ -4,6 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from nirvana.publish.results import CaseResult, Record, claim_keys, verdicts_on
+from nirvana.study.claims import in_two_lines, name_of
 
 SMOKE_WARNING = "This is a smoke run, which only tries the machinery. Read nothing into its answers."
 
@@ -13,6 +14,11 @@ OPENING = {
         "yes": "The predictions that it is least sure of are more often wrong.",
         "no": "The predictions that it is least sure of are no more often wrong.",
         "open": "It is open whether the predictions that it is least sure of are more often wrong.",
+    },
+    "C1": {
+        "yes": "It finds errors better than one pass without dropout does.",
+        "no": "But one pass without dropout finds errors about as well.",
+        "open": "It is open whether it finds errors better than one pass without dropout.",
     },
     "RQ2a": {
         "yes": "A validator built on that uncertainty finds errors as well as its paper reports.",
@@ -35,9 +41,7 @@ class Answer(NamedTuple):
     @property
     def name(self) -> str:
         """Such as "RQ1 (by entropy)", with the case if it has to be told from others."""
-        case = f"on {self.result.name}" if self.is_one_of_several_cases else ""
-        variant = f"({self.record['variant']})" if self.record["variant"] else ""
-        return " ".join(filter(None, [self.record["claim"], variant, case]))
+        return name_of(self.record) + (f" on {self.result.name}" if self.is_one_of_several_cases else "")
 
 
 def is_only_smoke(results: list[CaseResult]) -> bool:
@@ -76,7 +80,7 @@ def opening(answers: list[Answer]) -> tuple[str, str]:
     if "RQ1" not in found:
         return "", sentences
     if found["RQ1"] == "yes":
-        return ("Yes." if found.get("RQ2a", "yes") == "yes" else "Partly."), sentences
+        return ("Yes." if found.get("RQ2a", "yes") == found.get("C1", "yes") == "yes" else "Partly."), sentences
     return ("No." if found["RQ1"] == "no" else "This data does not settle it."), sentences
 
 
@@ -111,10 +115,7 @@ def comparison(results: list[CaseResult]) -> str:
 
 def as_text(results: list[CaseResult]) -> str:
     """The answers for the terminal."""
-    lines = []
-    for answer in general_answers(results):
-        record = answer.record
-        lines += [f"{answer.name}: {record['question']}", f"    {record['headline']} {record['effect']}".rstrip()]
+    lines = [in_two_lines(answer.record, answer.name) for answer in general_answers(results)]
     if any(result.kind == "simulated" and result.claims for result in results) and not lines:
         lines.append("Simulated data gives no general answer. Its own verdicts are in the scorecard.")
     notes = [SMOKE_WARNING if is_only_smoke(results) else "", comparison(results)]

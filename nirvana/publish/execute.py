@@ -1,6 +1,7 @@
 """Has papermill run the jobs of a plan, through Make or directly, and tells the terminal how far they are."""
 
 import ctypes
+import json
 import os
 import signal
 import subprocess
@@ -14,7 +15,8 @@ from typing import Any
 import psutil
 
 from nirvana.publish.jobs import Job
-from nirvana.publish.ownership import read_json
+from nirvana.publish.ownership import RECORD, read_json
+from nirvana.study.claims import in_two_lines
 from nirvana_core.errors import InputError, say
 from nirvana_core.storage import cache_folder, data_folder
 
@@ -63,6 +65,15 @@ class _Progress:
         self.unfinished = list(jobs)
         self.started: dict[Path, float] = {}
         self.counted: dict[Path, tuple[str, float]] = {}
+        self.bytes_shown = 0  # of the first job's record
+
+    def _show_new_answers(self, job: Job) -> None:
+        record = job.out / RECORD
+        content = record.read_bytes()[self.bytes_shown :] if record.exists() else b""
+        for line in content.split(b"\n")[:-1]:  # The last may be unfinished.
+            self.bytes_shown += len(line) + 1
+            if (entry := json.loads(line))["kind"] == "claim":
+                say(in_two_lines(entry["record"]))
 
     def wait_and_show(self) -> None:
         time.sleep(0.1)
@@ -73,6 +84,8 @@ class _Progress:
                 say(f"{job} started")
             counts = job.progress.read_text("utf-8").split("\n")[:-1] if job.progress.exists() else []
             last_count, when = self.counted.get(job.folder, ("", -float("inf")))
+            if job.is_first:
+                self._show_new_answers(job)
             if job.executed.exists():
                 self.unfinished.remove(job)
                 say(f"{job} done in {now - self.started[job.folder]:.0f} s")
@@ -96,10 +109,11 @@ def _raise_the_first_failure(jobs: list[Job]) -> None:
 
 
 def through_make(make: list[str], jobs: list[Job], notebooks: Path, work: Path) -> None:
-    """Run this command of Make in the plan's folder, with the jobs that are to be done as JOBS."""
-    progress, names = _Progress(jobs), " ".join(job.folder.name for job in jobs)
+    """Run this command of Make in the plan's folder, with the jobs that are to be done as FIRST and LATER."""
+    progress = _Progress(jobs)
+    first, later = (" ".join(job.folder.name for job in jobs if job.is_first == wanted) for wanted in (True, False))
     with ExitStack() as cleanup:
-        process = _start([*make, f"JOBS={names}"], cleanup, cwd=work, env=_environment(notebooks))
+        process = _start([*make, f"FIRST={first}", f"LATER={later}"], cleanup, cwd=work, env=_environment(notebooks))
         while process.poll() is None:
             progress.wait_and_show()
     _raise_the_first_failure(jobs)
@@ -122,7 +136,7 @@ def without_make(jobs: list[Job], notebooks: Path) -> None:
     running: dict[subprocess.Popen[bytes], Job] = {}
     with ExitStack() as cleanup:
         while waiting or running:
-            if waiting and len(running) < AT_ONCE:
+            if waiting and len(running) < AT_ONCE and not any(job.is_first for job in running.values()):
                 job = waiting.pop(0)
                 running[_papermill(job, notebooks, cleanup)] = job
             for process in [process for process in running if process.poll() is not None]:

@@ -11,8 +11,7 @@ from nirvana.cases import BUILT_IN, Case
 from nirvana.publish import ownership
 from nirvana.publish.jobs import Job
 from nirvana.publish.notebooks import ADVICE_ON_SHARED_NAMES
-from nirvana.publish.ownership import CELLS, RUN, files_of
-from nirvana.publish.report import RECORD
+from nirvana.publish.ownership import CELLS, RECORD, RUN, files_of
 from nirvana.study import members
 from nirvana_core.errors import InputError
 from nirvana_core.storage import checksums

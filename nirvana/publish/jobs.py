@@ -29,6 +29,7 @@ class Job:
     ) -> None:
         self.case, self.notebook, self.parameters = case, notebook, parameters
         self.fingerprint, self.folder = fingerprint, folder
+        self.is_first = notebook.name == "panel"  # It gives the general answers, so it gets all cores, and runs first.
         self.source = folder / "notebook.ipynb"  # a copy, under a name that Make and papermill take as it is
         self.parameter_file = folder / "parameters.yaml"
         self.out = folder / "out"  # where the notebook's report saves its files

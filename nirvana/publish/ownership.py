@@ -10,6 +10,7 @@ from typing import Any
 
 from nirvana_core.storage import Destination, checksum
 
+RECORD = "record.jsonl"  # in a job's folder: a line for each thing that its notebook has reported
 RUN = "run.json"  # in a case's folder: how it was run and what it found
 CELLS = "notebooks.json"  # in a case's folder: the text of its notebooks and tables, from which its pages are made
 SUMMARY = "summary.json"  # the pages, and the cases that they were made from

@@ -15,12 +15,12 @@ import pandas as pd
 from IPython.display import display
 
 from nirvana.publish.figures import figure_files, figure_of
+from nirvana.publish.ownership import RECORD
 from nirvana.publish.tables import grid_of, tidy_csv, to_html, to_latex, with_row_labels
 from nirvana.study import claims
 from nirvana.study.claims import Claim
 from nirvana_core.errors import InputError
 
-RECORD = "record.jsonl"  # a line for each thing that a notebook has reported
 Claims = str | Claim | Sequence[str | Claim]
 
 

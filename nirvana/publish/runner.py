@@ -76,17 +76,17 @@ def _cases_with_data(wanted: list[Case], profile: str, were_named: bool) -> list
 
 def _without_missing_backbone(jobs: list[Job], were_named: bool) -> list[Job]:
     """Images need a pretrained network, which is fetched here rather than halfway through a notebook."""
-    needing = {job.case.name for job in jobs if job.case.kind == "images" and not job.is_done()}
-    if needing:
+    needing = {job.case.name: job.case.backbone for job in jobs if job.case.kind == "images" and not job.is_done()}
+    for name, backbone in needing.items():
         from nirvana_core.data.images import weights_folder
 
         try:
-            weights_folder()
+            weights_folder(backbone)
         except MissingData as error:
             if were_named:
                 raise
-            say(f"Not run: {error}")
-            return [job for job in jobs if job.case.name not in needing]
+            say(f"Not run: {name}. {error}")
+            jobs = [job for job in jobs if job.case.name != name]
     return jobs
 
 
@@ -156,7 +156,9 @@ def reproduce(
     check_destination(out, cases, notebooks)
     with locked(out):
         # A case's first notebook trains the networks that its others would wait for, so cases take turns.
-        stale = sorted((job for job in jobs if not job.is_done()), key=lambda job: job.notebook.name)
+        stale = sorted(
+            (job for job in jobs if not job.is_done()), key=lambda job: (not job.is_first, job.notebook.name)
+        )
         if stale:
             say(f"{len(stale)} notebook(s) to run at the {options['profile']} profile.")
             if scheduler:

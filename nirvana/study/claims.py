@@ -10,6 +10,8 @@ from nirvana.cases import Case
 from nirvana_core.errors import InputError, suggest
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from nirvana.study.intervals import Estimate
 
 HOLDS = "holds"
@@ -113,14 +115,31 @@ def claim_named(claim: str | Claim) -> Claim:
     return CLAIMS[claim]
 
 
-def _what_the_paper_prints(claim: Claim, case: Case, published: float) -> tuple[float, str]:
-    """The paper's value of this statistic on this case, and the same in words. For the panel, the paper's range."""
-    from nirvana.study.published import statistic_of
+def name_of(record: dict[str, Any]) -> str:
+    """Such as "RQ1 (by entropy)"."""
+    return f"{record['claim']} ({record['variant']})" if record["variant"] else record["claim"]
 
+
+def in_two_lines(record: dict[str, Any], name: str = "") -> str:
+    """A verdict for the terminal."""
+    return f"{name or name_of(record)}: {record['question']}\n    {record['headline']} {record['effect']}".rstrip()
+
+
+def _what_the_paper_prints(claim: Claim, case: Case, variant: str, published: float) -> tuple[float, str]:
+    """The paper's value of this statistic on this case, and the same in words. For the panel, the paper's range."""
+    from nirvana.study.published import gains_without_a_control, statistic_of
+
+    def span(values: "pd.Series") -> str:
+        ends = dict.fromkeys(map(claim.number, (values.min(), values.max())))
+        return f"{' to '.join(ends)} {claim.unit}".strip()
+
+    gains = gains_without_a_control(claim.key, variant)
+    if len(gains := gains[gains.index == case.published] if case.published else gains):
+        where = f"{len(gains)} data sets" if len(gains) > 1 else "its own data"
+        return math.nan, f"{span(gains)} of accuracy on {where}, from before to after, with no control"
     printed = statistic_of(claim.key)
     if case.name == "panel" and len(printed):
-        span = f"{claim.number(printed.min())} to {claim.number(printed.max())} {claim.unit}".strip()
-        return math.nan, f"{span} on {len(printed)} data sets"
+        return math.nan, f"{span(printed)} on {len(printed)} data sets"
     value = printed.get(case.published, math.nan) if math.isnan(published) else published
     return value, "" if math.isnan(value) else f"{claim.number(value)} {claim.unit}".strip()
 
@@ -149,7 +168,7 @@ def judge(
     if not untestable and math.isnan(estimate.low):
         untestable = "too few errors"
     verdict = UNTESTABLE if untestable else claim.verdict(estimate)
-    published, paper_prints = (math.nan, "") if departs else _what_the_paper_prints(claim, case, published)
+    published, paper_prints = (math.nan, "") if departs else _what_the_paper_prints(claim, case, variant, published)
     numbers = {
         "margin": claim.margin,
         "above": claim.above,

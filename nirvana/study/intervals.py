@@ -26,8 +26,8 @@ class Estimate(NamedTuple):
     evidence: str = ""  # how much data it rests on, in words
 
 
-def _around(mean: float, variance: float, observations: int) -> Limits:
-    half = stdtrit(observations - 1, 0.975) * math.sqrt(variance)
+def _around(mean: float, variance: float, degrees_of_freedom: float) -> Limits:
+    half = stdtrit(degrees_of_freedom, 0.975) * math.sqrt(variance)
     return mean - half, mean + half
 
 
@@ -46,7 +46,7 @@ def over_data_sets(values: pd.Series) -> Limits:
     known = _known(values)
     if len(known) < 2:
         return math.nan, math.nan
-    return _around(known.mean(), known.var(ddof=1) / len(known), len(known))
+    return _around(known.mean(), known.var(ddof=1) / len(known), len(known) - 1)
 
 
 def over_repeats(values: np.ndarray | pd.Series, within: Limits = UNBOUNDED) -> Limits:
@@ -58,14 +58,28 @@ def over_repeats(values: np.ndarray | pd.Series, within: Limits = UNBOUNDED) -> 
     if len(known) < 2:
         return math.nan, math.nan
     variance = known.var(ddof=1) * (1 / len(known) + TEST_TO_TRAINING)
-    low, high = np.clip(_around(known.mean(), variance, len(known)), *within)
+    low, high = np.clip(_around(known.mean(), variance, len(known) - 1), *within)
     return low, high
 
 
-def _variance_from_folds(rows: pd.DataFrame, statistic: Statistic) -> float:
+class _Variance(NamedTuple):
+    value: float
+    degrees_of_freedom: float
+
+
+def _sum_of(first: _Variance, second: _Variance) -> _Variance:
+    """Satterthwaite's approximation: a variance that rests on few observations widens the interval as it should."""
+    total = first.value + second.value
+    doubt = sum(part.value**2 / part.degrees_of_freedom for part in (first, second))
+    return _Variance(total, total**2 / doubt if doubt else first.degrees_of_freedom)
+
+
+def _variance_from_training(by_deal: np.ndarray, rows: pd.DataFrame, statistic: Statistic) -> _Variance:
     """With a single deal, the spread between its folds has to stand in for that between deals."""
+    if len(by_deal) > 1:
+        return _Variance(by_deal.var(ddof=1) / 2, len(by_deal) - 1)
     by_fold = _known([statistic(fold) for _, fold in rows.groupby("repeat")])
-    return by_fold.var(ddof=1) / len(by_fold) if len(by_fold) > 1 else 0
+    return _Variance(by_fold.var(ddof=1) / len(by_fold), len(by_fold) - 1) if len(by_fold) > 1 else _Variance(0, 1)
 
 
 def over_units_and_deals(rows: pd.DataFrame, statistic: Statistic) -> Estimate:
@@ -87,9 +101,9 @@ def over_units_and_deals(rows: pd.DataFrame, statistic: Statistic) -> Estimate:
     )
     if len(left_out) < 2 or not len(by_deal):
         return Estimate(mean_of_known(by_deal), math.nan, math.nan)
-    from_units = (len(left_out) - 1) * left_out.var()
-    from_deals = by_deal.var(ddof=1) / 2 if len(by_deal) > 1 else _variance_from_folds(rows, statistic)
-    return Estimate(by_deal.mean(), *_around(by_deal.mean(), from_units + from_deals, len(left_out)))
+    from_units = _Variance((len(left_out) - 1) * left_out.var(), len(left_out) - 1)
+    variance = _sum_of(from_units, _variance_from_training(by_deal, rows, statistic))
+    return Estimate(by_deal.mean(), *_around(by_deal.mean(), *variance))
 
 
 def summarise(results: pd.DataFrame, by: list[str], value: str = "value", within: Limits = UNBOUNDED) -> pd.DataFrame:

@@ -28,31 +28,35 @@ class Sizes(NamedTuple):
     rounds: int  # of retraining
     epochs: int  # in each round
     objects_per_round: int  # the most that are perturbed and merged in
-    test_objects: int  # the most that NSGA-II perturbs in each split, to test on
+    short_rounds: int  # for the rivals and for L4, whose rounds are longer and fewer
+    test_objects: int  # the most that NSGA-II perturbs in a split, to test on
     attack_steps: int
     restarts: int  # of the attack
     compared_folds: int  # for the comparisons that decide no claim
-    compared_objects: int  # in each of those folds, on which the generators are compared
+    compared_objects: int  # in each of those folds, on which the generators and the settings are compared
 
 
 SIZES = {
     "smoke": Sizes(
-        rounds=1, epochs=1, objects_per_round=2, test_objects=2,
+        rounds=1, epochs=1, objects_per_round=2, short_rounds=1, test_objects=2,
         attack_steps=1, restarts=0, compared_folds=1, compared_objects=3,
     ),
     "default": Sizes(
-        rounds=5, epochs=6, objects_per_round=32, test_objects=64,
+        rounds=50, epochs=1, objects_per_round=3, short_rounds=5, test_objects=24,
         attack_steps=24, restarts=1, compared_folds=3, compared_objects=20,
     ),
     "paper": Sizes(
-        rounds=50, epochs=3, objects_per_round=300, test_objects=500,
+        rounds=50, epochs=3, objects_per_round=100, short_rounds=50, test_objects=500,
         attack_steps=50, restarts=4, compared_folds=3, compared_objects=100,
     ),
 }  # fmt: skip
+SIMULATED_ROUNDS = 20  # at the default profile
 
 
 def sizes(study: Study | Trial) -> Sizes:
-    """The sizes for the profile of a study or a trial."""
+    """The sizes for the profile of a study or a trial. Simulated objects decide no general answer, and get less."""
+    if study.case.simulated and study.sizes.name == "default":
+        return SIZES["default"]._replace(rounds=SIMULATED_ROUNDS)
     return SIZES[study.sizes.name]
 
 
@@ -69,7 +73,7 @@ def networks(study: Study) -> dict[str, str | None]:
 def over(study: Study, experiment: Experiment, **options: Any) -> Any:
     """`study.over` for each of the networks, whose name is in the column `network` of every table."""
     names = networks(study)
-    results = study.over(experiment, long=True, networks=list(names.values()), **options)
+    results = study.over(experiment, networks=list(names.values()), **options)
     if OWN_NETWORK in names:
         for table in results.values() if isinstance(results, dict) else [results]:
             table["network"] = OWN_NETWORK

@@ -23,8 +23,6 @@ from nirvana_core.fingerprints import versions
 
 MOST_ROWS = {"smoke": 600, "default": 5000, "paper": 50_000}
 SMALLER_SIZES: dict[str, dict[str, Any]] = {"default": {"passes": 50, "rates": 7, "rq4_rounds": 5, "round_epochs": 3}}
-MAIN, ADAM = "main", "Adam"
-ADAM_SETTINGS: dict[str, Any] = {"optimizer": "adam", "learning_rate": 0.001}
 TABLES, LOGS = "tables", "sensor logs"
 
 
@@ -60,6 +58,7 @@ class Panel(Departures):
         everyone = members.members(profile)
         self.absent = {member.name: member.source for member in everyone if not members.has_data(member)}
         self._setups = []
+        self._trials: dict[Any, Any] = {}  # which all experiments share
         for member in filter(members.has_data, everyone):
             data = _capped(loading.load(member), self.most_rows, seed)
             self._setups.append(Setup(member, data, self.sizes, self.recipe, seed, rate))
@@ -79,24 +78,22 @@ class Panel(Departures):
             for setup in self._setups
         )
 
-    def over(self, experiment: running.Experiment) -> Any:
-        """Run `experiment(trial)` held out on every member: on three folds, and on the first of them again with Adam.
+    def over(self, experiment: running.Experiment, folds: int = FOLDS, **changes: Any) -> Any:
+        """Run `experiment(trial)` held out on the folds of every member, with any `changes` to the network's recipe.
 
-        As `Study.over` does, with the columns "data set", group and training ("main" or "Adam") added.
+        As `Study.over` does, with the columns "data set" and group added.
         """
         jobs = []
         for setup, group in zip(self._setups, self.members.group, strict=True):
+            changed = replace(setup, recipe=replace(self.recipe, **changes))
             labels = {"data set": setup.case.name, "group": group}
-            with_adam = replace(setup, recipe=replace(self.recipe, **ADAM_SETTINGS))
-            jobs += [running.TrialJob(setup, HELD_OUT, fold, labels | {"training": MAIN}) for fold in range(FOLDS)]
-            jobs.append(running.TrialJob(with_adam, HELD_OUT, 0, labels | {"training": ADAM}))
+            jobs += [running.TrialJob(changed, HELD_OUT, fold, labels, self._trials) for fold in range(folds)]
         return running.run(experiment, jobs)
 
-    def effects(self, rows: pd.DataFrame, statistic: Statistic, training: str = MAIN) -> pd.DataFrame:
+    def effects(self, rows: pd.DataFrame, statistic: Statistic) -> pd.DataFrame:
         """A statistic of the test rows of each split: "data set", group, repeat, value."""
         keys = ["data set", "group", "repeat"]
-        splits = rows[rows.training == training].groupby(keys)
-        return pd.DataFrame([(*key, statistic(split)) for key, split in splits], columns=[*keys, "value"])
+        return pd.DataFrame([(*key, statistic(split)) for key, split in rows.groupby(keys)], columns=[*keys, "value"])
 
     def estimate(self, effects: pd.DataFrame, claim: str | Claim | None = None) -> Estimate:
         """The mean over data sets, each the mean of its splits, with a t interval.
@@ -112,21 +109,13 @@ class Panel(Departures):
             evidence += f"; {agreeing} on the claim's side of the line, {len(means) - agreeing} on the other"
         return Estimate(means.mean(), *intervals.over_data_sets(means), math.nan, evidence)
 
-    def subgroups(self, rows: pd.DataFrame, statistic: Statistic, claim: str | Claim) -> pd.DataFrame:
-        """The claim's verdict on the tables alone, on the logs alone, and on one split with each optimiser."""
-        claim, effects = claim_named(claim), self.effects(rows, statistic)
-        parts = {
-            "all": effects,
-            TABLES: effects[effects.group == TABLES],
-            LOGS: effects[effects.group == LOGS],
-            "first split": effects[effects["repeat"] == 0],
-            "first split with Adam": self.effects(rows, statistic, ADAM),
-        }
-        found = []
-        for name, part in parts.items():
-            estimate = claim.bounded(self.estimate(part))
+    def verdicts(self, claim: str | Claim, parts: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+        """The claim's estimate and verdict on each of several tables of `effects`, by name."""
+        claim, found = claim_named(claim), []
+        for name, effects in parts.items():
+            estimate = claim.bounded(self.estimate(effects))
             numbers = {"mean": estimate.mean, "low": estimate.low, "high": estimate.high}
-            count = part.dropna()["data set"].nunique()
+            count = effects.dropna()["data set"].nunique()
             found.append({"part": name, "data sets": count, **numbers, "verdict": claim.verdict(estimate)})
         return pd.DataFrame(found)
 

@@ -31,7 +31,7 @@ PROFILES = {
         rq4_rounds=2, round_epochs=1, scenes=12, **EFFORTS["smoke"],
     ),
     "default": Profile(
-        "default", repeats=3, fewest_deals=2, most_deals=5, rates=12,
+        "default", repeats=3, fewest_deals=3, most_deals=5, rates=12,
         rq4_rounds=10, round_epochs=5, scenes=45, **EFFORTS["default"],
     ),
     "paper": Profile(

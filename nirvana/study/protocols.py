@@ -67,6 +67,7 @@ def draw_split(data: Data, kind: str, protocol: str, repeat: int, seed: int) -> 
     if protocol == SMALLER_TRAINING:  # The parts have their held-out sizes, but rows are still dealt one by one.
         data = replace(data, groups=None, ordered=False)
     split = splits.cross_fitted(data.strata, data.groups, data.ordered, rng, FOLDS)[repeat % FOLDS]
-    if kind == "points":
-        return split._replace(train=splits.rebalanced(split.train, data.y, rng))
-    return split
+    if kind == "points":  # Objects are few, and the LIDAR paper calibrates nothing, so all that can train do.
+        return split._replace(train=np.union1d(split.train, split.calibration), calibration=split.stop)
+    are_dependent = data.ordered or data.groups is not None
+    return splits.stopping_on_single_rows(split, data.strata, rng) if are_dependent else split

@@ -75,3 +75,17 @@ def statistic_of(claim: str) -> pd.Series:
         f1 = _by_case("table6", "f1")
         return f1.rbf - f1[["linear", "poly"]].max(axis=1)
     return pd.Series(dtype=float)
+
+
+def gains_without_a_control(claim: str, variant: str) -> pd.Series:
+    """The gain in accuracy that a paper reports over its retraining, by data set. Empty for other claims."""
+    comparisons = {
+        ("RQ4a", ""): ("table8", "before", "after"),
+        ("L1", "dense"): ("table2", "base", "alpha=0.6 beta=0.6"),
+        ("L1", "PointNet"): ("fig10", "pointnet_before", "pointnet_after"),
+    }
+    if (claim, variant) not in comparisons:
+        return pd.Series(dtype=float)
+    item, before, after = comparisons[claim, variant]
+    accuracy = _by_case(item, "accuracy")
+    return accuracy[after] - accuracy[before]

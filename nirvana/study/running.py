@@ -1,5 +1,6 @@
 """Running an experiment on many trials, showing how far it is, remembering each result, and stacking them."""
 
+import copy
 import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -30,6 +31,19 @@ class TrialJob(NamedTuple):
     protocol: str
     repeat: int
     labels: Mapping[str, str]  # more columns that tell its rows from those of other jobs
+    shared: dict[Any, tuple[Trial, list[np.ndarray]]] | None = None  # trials that earlier experiments have made
+
+    def trial(self) -> Trial:
+        """A shared trial comes as a copy, with its network's weights as they were after training."""
+        if self.shared is None:
+            return Trial(self.setup, self.protocol, self.repeat)
+        key = self.setup.case.name, self.setup.recipe, self.protocol, self.repeat
+        if key not in self.shared:
+            trial = Trial(self.setup, self.protocol, self.repeat)
+            self.shared[key] = trial, trial.network.get_weights()
+        trial, weights = self.shared[key]
+        trial.network.set_weights(weights)
+        return copy.copy(trial)
 
     @property
     def columns(self) -> dict[str, Any]:
@@ -87,7 +101,7 @@ def _result(experiment: Experiment, job_and_key: tuple[TrialJob, tuple[Any, ...]
     job, key = job_and_key
 
     def compute() -> Any:
-        return experiment(Trial(job.setup, job.protocol, job.repeat))
+        return experiment(job.trial())
 
     return compute() if None in key else remember("experiments", key, compute)
 

@@ -37,8 +37,10 @@ from nirvana_core.models import training
 from nirvana_core.models.recipes import recipe_for
 from nirvana_core.storage import checksum
 
-MOST_LONG_DEALS = 2
+MOST_LONG_DEALS = 3
 MOST_LONG_REPEATS = 2
+SIMULATED_DEALS = 2
+EPOCHS_FOR_POINTS = 300
 THINGS = {"table": "rows", "images": "images", "points": "objects"}
 
 
@@ -75,6 +77,8 @@ class Study(Departures):
     ) -> None:
         self.sizes, self.seed, self.rate = profile_named(profile), seed, rate
         self.case = (Case(**case) if isinstance(case, dict) else case_named(_located(str(case)), label)).as_found()
+        if self.case.kind == "points" and profile != "smoke":  # On a few hundred objects, an epoch is a few steps.
+            self.sizes = replace(self.sizes, epochs=max(self.sizes.epochs, EPOCHS_FOR_POINTS))
         self.network = self.case.network if network is None else network
         names = ["dense", "PointNet"] if self.case.kind == "points" else [self.case.kind]
         if layers is not None and not set(names) <= set(layers):
@@ -123,6 +127,8 @@ class Study(Departures):
         if protocol != HELD_OUT or self.regression:  # These decide no claim of the papers.
             return FOLDS
         deals = self.sizes.deals(len(self.data.y))
+        if self.case.simulated and self.sizes.name == "default":
+            deals = SIMULATED_DEALS
         return FOLDS * (min(deals, MOST_LONG_DEALS) if long else deals)
 
     def trial(self, protocol: str = HELD_OUT, repeat: int = 0, network: str | None = None) -> Trial:

@@ -1,5 +1,6 @@
 """One repeat of an experiment: a split of the data under one protocol, and the network trained on it."""
 
+import copy
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import pandas as pd
 
 from nirvana.cases import Case
 from nirvana.study import protocols
-from nirvana.study.profiles import Profile
+from nirvana.study.profiles import PROFILES, Profile
 from nirvana_core.data import splits
 from nirvana_core.data.arrays import Data
 from nirvana_core.data.scaling import Scaling
@@ -64,6 +65,8 @@ class Trial:
         case, data = setup.case, setup.data
         self.case, self.sizes, self.recipe, self.rate = case, setup.sizes, setup.recipe, setup.rate
         self.protocol, self.repeat = protocol, repeat
+        if self.published and case.published and self.sizes.name == "default":  # to redraw Figs 12 and 14 in full
+            self.sizes = replace(self.sizes, rates=PROFILES["paper"].rates, rq4_rounds=PROFILES["paper"].rq4_rounds)
         # Without the leaks, training takes the same course as it did as published, so that only the leaks differ.
         number = protocols.deal_of(protocol, repeat) if protocol == protocols.NO_LEAKS else repeat
         self.seed = SEEDS_PER_STUDY * setup.seed + number
@@ -109,6 +112,15 @@ class Trial:
         seed = self.seed + SEEDS_PER_MEMBER * member
         recipe, epochs = replace(self.recipe, **changes), epochs or self.sizes.epochs
         return training.fit_once(recipe, self.train.xy, self.stop.xy, len(self.classes), epochs, seed)
+
+    def without_class(self, index: int) -> "Trial":
+        """This trial with a network that never saw the class. Only the test part still holds rows of it."""
+        other = copy.copy(self)
+        other.train, other.stop, other.calibration = (
+            part.take(part.y != index) for part in (self.train, self.stop, self.calibration)
+        )
+        other.network = other.trained()
+        return other
 
     def retraining(
         self, start: keras.Model | None = None, epochs: int | None = None, keep_best: bool = False

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,13 +31,13 @@ FEWEST_SCENES = 12  # if a source's share of the scenes is fewer, the user's cop
 def load(
     source: Source,
     classes: list[str] | None = None,
-    image_inputs: Callable[[list[Path]], np.ndarray] = images.embed,
+    image_inputs: Callable[[list[Path]], np.ndarray] | None = None,
     **table_options: Any,
 ) -> Data:
     """`classes` fixes the order of the classes, and `table_options` go to `read_labelled`."""
     classes = classes or []
     if source.kind == "images":
-        return load_images(source, classes, image_inputs)
+        return load_images(source, classes, image_inputs or partial(images.embed, name=source.backbone))
     if source.kind == "points":
         return load_points(source, classes)
     return load_table(source, classes, **table_options)

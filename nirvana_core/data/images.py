@@ -15,14 +15,13 @@ from tqdm import tqdm
 from nirvana_core.cache import cached
 from nirvana_core.data.arrays import Data, class_indices
 from nirvana_core.data.dependence import Dependence, find_dependence, find_repeats
-from nirvana_core.data.sources import Source
+from nirvana_core.data.sources import BACKBONE, Source
 from nirvana_core.data.tables.categories import respell
 from nirvana_core.data.tables.columns import find_column, fold
 from nirvana_core.data.tables.files import read_chunks
 from nirvana_core.errors import InputError, MissingData
 from nirvana_core.storage import PATIENCE
 
-BACKBONE = "timm/resnet18.a1_in1k"
 FEATURES = 512
 LONGEST_SIDE = 416
 SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
@@ -108,29 +107,29 @@ def read_image(file: Path, shape: Sequence[int]) -> np.ndarray:
     return np.stack(resized, axis=-1).reshape(shape)
 
 
-def weights_folder() -> Path:
-    """The backbone's files in Hugging Face's cache, fetched on first use."""
+def weights_folder(name: str = BACKBONE) -> Path:
+    """A backbone's files in Hugging Face's cache, fetched on first use."""
     import huggingface_hub as hub
 
-    for name in ("config.json", "model.safetensors"):
-        if isinstance(file := hub.try_to_load_from_cache(BACKBONE, name), str):
+    for part in ("config.json", "model.safetensors"):
+        if isinstance(file := hub.try_to_load_from_cache(name, part), str):
             continue
         try:
             # The download itself retries for minutes when offline, so ask once, briefly, first.
-            hub.get_hf_file_metadata(hub.hf_hub_url(BACKBONE, name), timeout=PATIENCE)
-            file = hub.hf_hub_download(BACKBONE, name)
+            hub.get_hf_file_metadata(hub.hf_hub_url(name, part), timeout=PATIENCE)
+            file = hub.hf_hub_download(name, part)
         except Exception as error:  # its HTTP library's errors share no base with its own, and differ by release
             raise MissingData(
                 f"Could not fetch the image backbone from huggingface.co ({type(error).__name__}). Run "
-                f'"hf download {BACKBONE}" when online, or copy its result to {hub.constants.HF_HUB_CACHE}.'
+                f'"hf download {name}" when online, or copy its result to {hub.constants.HF_HUB_CACHE}.'
             ) from error
     return Path(str(file)).parent
 
 
 @functools.cache
-def backbone() -> Callable[[np.ndarray], Any]:
+def backbone(name: str = BACKBONE) -> Callable[[np.ndarray], Any]:
     """(images, height, width, 3) in [0, 1] -> (images, 512), traced once for all sizes."""
-    folder = weights_folder()  # before the slow imports, so that being offline costs little
+    folder = weights_folder(name)  # before the slow imports, so that being offline costs little
     import keras_hub
     import tensorflow as tf
 
@@ -144,16 +143,16 @@ def backbone() -> Callable[[np.ndarray], Any]:
 
 
 @cached
-def image_features(content: bytes) -> np.ndarray:
+def image_features(content: bytes, name: str) -> np.ndarray:
     """The features of one image. Batches would save only a fifth on a CPU, and could not be cached by image."""
     try:
         image = pixels(content)
     except UNREADABLE:
         return np.full(FEATURES, np.nan, np.float32)
-    return backbone()(image[None]).numpy()[0]
+    return backbone(name)(image[None]).numpy()[0]
 
 
-def embed(files: Sequence[Path]) -> np.ndarray:
+def embed(files: Sequence[Path], name: str = BACKBONE) -> np.ndarray:
     """(n, 512) float32, each row cached by its file's content. An image that cannot be read gives a row of NaN."""
     features = np.empty((len(files), FEATURES), np.float32)
     for row, file in enumerate(tqdm(files, desc="Embedding", unit="image", disable=None, delay=1, leave=False)):
@@ -161,7 +160,7 @@ def embed(files: Sequence[Path]) -> np.ndarray:
             content = Path(file).read_bytes()
         except OSError:
             content = b""
-        features[row] = image_features(content)
+        features[row] = image_features(content, name)
     return features
 
 

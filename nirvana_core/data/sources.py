@@ -12,7 +12,9 @@ from typing import Any, Self
 from nirvana_core.errors import TASKS, InputError
 from nirvana_core.storage import SIMULATED, SIMULATED_SCENE, data_folder
 
+BACKBONE = "timm/resnet18.a1_in1k"
 CHOICES: dict[str, tuple[Any, ...]] = {
+    "backbone": (BACKBONE, "timm/vgg16.tv_in1k"),
     "kind": ("table", "images", "points"),
     "split": ("auto", "time", "random"),
     "scale": ("none", "minmax", "standard"),
@@ -39,6 +41,7 @@ class Source:
     merge_classes: dict[str, str] = field(default_factory=dict)  # old name to new name; "" leaves a class out
     merge_groups: dict[str, str] = field(default_factory=dict)
     share: float = 1.0  # of a LIDAR set's scenes
+    backbone: str = BACKBONE  # the pretrained network on huggingface.co whose features stand for an image
 
     def __post_init__(self) -> None:
         for key in fields(self):

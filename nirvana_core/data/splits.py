@@ -179,3 +179,13 @@ def rebalanced(rows: np.ndarray, y: np.ndarray, rng: np.random.Generator, size: 
     classes = np.unique(y[rows])
     size = size or min(len(rows) // len(classes), 500)
     return np.concatenate([np.resize(rng.permutation(rows[y[rows] == label]), size) for label in classes])
+
+
+def stopping_on_single_rows(split: Split, strata: np.ndarray, rng: np.random.Generator) -> Split:
+    """The same split, but the rows that stop the training are drawn one by one from all that could train.
+
+    Neighbours of training rows make a lenient judge. Whole blocks make so harsh a one that training may end at once.
+    """
+    known = np.union1d(split.train, split.stop)
+    within = for_training(strata[known], rng)
+    return split._replace(train=known[within.train], stop=known[within.stop])

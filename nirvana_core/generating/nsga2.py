@@ -1,17 +1,19 @@
 """A genetic search for noise that is small, and makes a classifier uncertain and wrong. Its parts can be replaced."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from pymoo.algorithms.moo.nsga2 import NSGA2
 from pymoo.core.algorithm import Algorithm
+from pymoo.core.individual import Individual
 from pymoo.core.population import Population
 from pymoo.core.problem import Problem
 
 from nirvana_core.generating import gradients
 from nirvana_core.generating.target import Target, norms
 
+NO_VIOLATION = np.zeros(1)
 LONGEST_MUTATION = 0.5  # as a share of the length of the noise that it changes
 
 
@@ -91,6 +93,11 @@ def _random_noise(rng: np.random.Generator, longest: np.ndarray, values: int) ->
     return uniform * (lengths * np.float32((12 / values) ** 0.5))
 
 
+def _stacked_noise(individuals: Iterable[Individual]) -> np.ndarray:
+    """pymoo's `get` and `set` would do, but they take as long as the network."""
+    return np.array([each.X for each in individuals])
+
+
 class Mating:
     """Tournaments, blend crossover and mutation, on a whole population at once.
 
@@ -100,14 +107,15 @@ class Mating:
     def do(
         self, problem: Problem, pop: Population, n_offsprings: int, random_state: np.random.Generator, **_: Any
     ) -> Population:
-        noise, rank, crowding = pop.get("X", "rank", "crowding")
-        standing = np.argsort(np.lexsort((-crowding.astype(float), rank)))
+        noise = _stacked_noise(pop)
+        rank, crowding = np.array([(each.data["rank"], each.data["crowding"]) for each in pop]).T
+        standing = np.argsort(np.lexsort((-crowding, rank)))
         first, second = random_state.integers(len(pop), size=(2, 2, n_offsprings))
         mothers, fathers = noise[np.where(standing[first] < standing[second], first, second)]
         blend = random_state.uniform(-0.25, 1.25, (n_offsprings, 1)).astype(np.float32)
         children = blend * mothers + (1 - blend) * fathers
         children += _random_noise(random_state, LONGEST_MUTATION * norms(children), problem.n_var)
-        return Population.new(X=children)
+        return Population([Individual(pop[0].config, X=child) for child in children])
 
 
 def _first_populations(target: Target, search: Search, seed: int) -> np.ndarray:
@@ -134,13 +142,15 @@ def _search_together(target: Target, search: Search, seed: int) -> Iterator[Fron
         offspring = [algorithm.ask() for algorithm in algorithms]
         row_of = np.repeat(np.arange(len(target)), [len(population) for population in offspring])
         copies = target.take(row_of)
-        noise = copies.limits.project(np.concatenate([population.get("X") for population in offspring]))
+        individuals = [each for population in offspring for each in population]
+        noise = copies.limits.project(_stacked_noise(individuals))
         candidates = measured(copies, noise)
         costs, measures = search.objectives(candidates).astype(float), np.column_stack(candidates)
-        for row, (algorithm, population) in enumerate(zip(algorithms, offspring, strict=True)):
-            own = row_of == row
-            no_violation = np.zeros((len(population), 1))  # pymoo would work this out for each individual
-            algorithm.tell(population.set(X=noise[own], F=costs[own], CV=no_violation, measures=measures[own]))
+        for number, each in enumerate(individuals):
+            each.X, each.F, each.data["measures"] = noise[number].copy(), costs[number], measures[number]
+            each.CV = NO_VIOLATION  # which pymoo would work out for each
+        for algorithm, population in zip(algorithms, offspring, strict=True):
+            algorithm.tell(population)
     for algorithm in algorithms:
         noise, costs, measures = algorithm.opt.get("X", "F", "measures")
         uncertainty, budget_spent, still_right = measures.T

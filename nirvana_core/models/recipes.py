@@ -45,6 +45,7 @@ class Recipe:
     batch: int = 256
     patience: int = 20  # training stops after this many epochs without improvement
     stop_on_errors: bool = False  # on few objects, the loss rises from the first epochs while accuracy still improves
+    balanced: bool = False  # whether each class weighs the same in the loss, however rare it is
 
     def __post_init__(self) -> None:
         if not isinstance(self.widths, list | tuple) or not all(map(_is_count, self.widths)):
@@ -90,12 +91,14 @@ class Recipe:
         return settings | {"build": f"{self.build.__module__}:{self._builder_name()}"}
 
 
-LIDAR = Recipe(rate=0.09, dropout_in_training=True, optimizer="adam", learning_rate=0.001, patience=15)
+LIDAR = Recipe(
+    rate=0.09, dropout_in_training=True, optimizer="adam", learning_rate=0.001, batch=32, patience=30, balanced=True
+)
 RECIPES = {
     "table": Recipe((100, 200, 100)),
-    "images": Recipe((128, 64), learning_rate=0.001, batch=32),
-    "dense": replace(LIDAR, widths=(100, 200, 100), dropout_after_last=False, batch=128, stop_on_errors=True),
-    "PointNet": replace(LIDAR, widths=(64, 32), per_point=(32, 64), batch=32, patience=10),
+    "images": Recipe((32,), optimizer="adam", learning_rate=0.001, batch=32),
+    "dense": replace(LIDAR, widths=(100, 200, 100), dropout_after_last=False, stop_on_errors=True),
+    "PointNet": replace(LIDAR, widths=(64, 32), per_point=(32, 64)),
 }
 
 

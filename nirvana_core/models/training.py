@@ -150,6 +150,9 @@ class Trainer:
         """
         forward, arrays = prepare(self.network, train[0], self.task)
         y = train[1]
+        if self.recipe.balanced and forward.classes:
+            counts = np.bincount(y, minlength=forward.classes)
+            self.class_weights = (len(y) / np.count_nonzero(counts) / np.maximum(counts, 1)).astype(np.float32)
         self.steps = steps = self.steps or self._start(forward)
         data = (
             [tf.constant(x) for x in arrays],

@@ -16,8 +16,8 @@ from nirvana_core.models.training import fit
 
 DEFAULT_RECIPES = {
     "table": replace(RECIPES["table"], optimizer="adam", dropout_in_training=True, learning_rate=0.002, patience=10),
-    "images": replace(RECIPES["images"], optimizer="adam", dropout_in_training=True),
-    "points": RECIPES["PointNet"],
+    "images": replace(RECIPES["images"], widths=(128, 64), dropout_in_training=True),
+    "points": replace(RECIPES["PointNet"], patience=10, balanced=False),
 }
 WEIGHT_POWER = 0.5
 

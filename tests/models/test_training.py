@@ -107,3 +107,13 @@ def test_the_pooling_layer_has_the_values_and_gradients_of_plain_keras_layers():
         results.append([loss, *tape.gradient(loss, [points, *model.weights])])
     for expected, found in zip(*results, strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+def test_with_balanced_classes_rows_that_tell_nothing_get_even_probabilities():
+    rows = np.zeros((400, 2), np.float32), (np.arange(400) < 40).astype(int)
+    for balanced, expected in ((False, 0.1), (True, 0.5)):
+        recipe = replace(
+            RECIPES["table"], widths=(4,), batch=400, optimizer="adam", learning_rate=0.05, balanced=balanced
+        )
+        network = training.fit(recipe, rows, rows, 2, epochs=100, seed=0)
+        assert network(rows[0][:1]).numpy()[0, 1] == pytest.approx(expected, abs=0.03)

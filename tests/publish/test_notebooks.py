@@ -1,6 +1,7 @@
 """The project's own notebooks, run once through Make at the smoke profile."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -30,7 +31,10 @@ def make(out):
 @pytest.fixture(scope="module")
 def reports(tmp_path_factory):
     out = tmp_path_factory.mktemp("reports")
-    assert "WARNING" not in make(out).stderr
+    said = make(out).stderr
+    assert "WARNING" not in said
+    before_any_other = re.split(r"(?m)^(?!panel: panel ).* started$", said)[0]
+    assert all(CLAIMS[key].question in before_any_other for key in CLAIMS if key.startswith("RQ"))
     return out
 
 
@@ -42,7 +46,7 @@ def test_every_figure_table_and_claim_of_both_papers_is_made(reports):
         assert suffixes >= ({".png", ".pdf"} if "fig" in prefix else {".csv", ".tex"}), prefix
     card = pd.read_csv(reports / "scorecard.csv")
     assert set(card.claim) == set(CLAIMS)
-    assert (card.case == "panel").sum() == 12
+    assert (card.case == "panel").sum() == 20
 
 
 def test_simulated_data_is_marked_and_other_data_reproduces_no_number(reports):

@@ -14,7 +14,8 @@ from PIL import Image
 
 from nirvana.cases import BUILT_IN
 from nirvana.publish.figures import _family_that_has
-from nirvana.publish.report import RECORD, Report
+from nirvana.publish.ownership import RECORD
+from nirvana.publish.report import Report
 from nirvana.publish.tables import Grid, stacked, to_latex, to_markdown
 from nirvana.study.profiles import PROFILES
 from nirvana_core.errors import InputError

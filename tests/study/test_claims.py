@@ -10,6 +10,7 @@ from nirvana.study.intervals import Estimate
 from nirvana_core.errors import InputError
 
 SATELLITE = BUILT_IN["satellite"]
+BAND = Claim("X", "It makes no difference", "a difference", above=-0.01, below=0.01)
 
 
 @pytest.mark.parametrize(
@@ -24,10 +25,10 @@ SATELLITE = BUILT_IN["satellite"]
         ("RQ4a", -0.01, 0.03, 0.07, "inconclusive"),
         ("RQ0a", -0.009, 0.0, 0.009, "holds"),
         ("RQ0b", 0.001, 0.002, 0.003, "holds"),
-        ("RQ0c", -0.005, 0.0, 0.005, "holds"),
-        ("RQ0c", 0.005, 0.02, 0.035, "inconclusive"),
-        ("RQ0c", 0.015, 0.02, 0.025, "does not hold"),
-        ("RQ0c", -0.025, -0.02, -0.015, "does not hold"),
+        (BAND, -0.005, 0.0, 0.005, "holds"),
+        (BAND, 0.005, 0.02, 0.035, "inconclusive"),
+        (BAND, 0.015, 0.02, 0.025, "does not hold"),
+        (BAND, -0.025, -0.02, -0.015, "does not hold"),
         ("RQ2a", 0.5, 0.6, 0.7, "does not hold"),
         ("L3", -0.003, -0.002, -0.001, "holds"),
         ("L3", 0.001, 0.002, 0.003, "does not hold"),
@@ -69,3 +70,15 @@ def test_a_regression_decides_none_of_the_papers_claims_but_may_decide_a_noteboo
 def test_an_unknown_or_taken_key_is_an_error(claim, message):
     with pytest.raises(InputError, match=message):
         judge(claim, Estimate(0, 0, 0), SATELLITE)
+
+
+def test_the_papers_gains_from_retraining_are_quoted_as_having_no_control():
+    def prints(claim, case, variant=""):
+        record = judge(claim, Estimate(0, -0.1, 0.1), case, variant)
+        assert record["published"] is None
+        return record["paper_prints"]
+
+    assert prints("RQ4a", members.CASE).startswith("+2.1 to +13.6 points of accuracy on 4 data sets")
+    assert prints("RQ4a", BUILT_IN["robot"]).startswith("+13.6 points of accuracy on its own data")
+    assert prints("L1", BUILT_IN["lidar-kitti"], "PointNet").startswith("+11.0 points")
+    assert prints("L1", BUILT_IN["lidar-kitti"], "dense").endswith("with no control")

@@ -61,3 +61,14 @@ def test_intervals_cover_the_truth_although_splits_share_their_rows():
         low, high = over_repeats([rng.permutation(rows)[:100].mean() for _ in range(20)])
         covered.append(low < 0 < high)
     assert 0.92 < np.mean(covered) < 0.995
+
+
+def test_the_degrees_of_freedom_are_those_of_welchs_test():
+    rng = np.random.default_rng(0)
+    units, shifts = rng.normal(size=30), rng.normal(0, 0.3, size=2)
+    rows = pd.concat(
+        pd.DataFrame({"value": units + shift, "unit": range(30), "repeat": 0, "deal": deal})
+        for deal, shift in enumerate(shifts)
+    )
+    estimate, expected = over_units_and_deals(rows, mean), stats.ttest_ind(units, -shifts, equal_var=False)
+    assert (estimate.low, estimate.high) == pytest.approx(tuple(expected.confidence_interval()))

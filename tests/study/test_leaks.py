@@ -52,7 +52,7 @@ def test_lidar_objects_are_on_both_sides_only_as_published():
     published, held_out = (draw_split(data, "points", protocol, 0, 0) for protocol in (PUBLISHED, HELD_OUT))
     assert set(published.train) & set(published.test)
     assert not set(data.groups[held_out.train]) & set(data.groups[held_out.test])
-    assert pd.Series(data.y[held_out.train]).value_counts().nunique() == 1
+    assert len(set(held_out.train)) == len(held_out.train)
 
 
 def test_drives_that_share_a_place_are_one_group(real, monkeypatch):

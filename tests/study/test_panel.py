@@ -27,21 +27,35 @@ def test_a_bundled_table_has_its_documented_size(name, shape, classes):
     assert (features.shape, labels.nunique()) == (shape, classes)
 
 
-def test_each_data_set_weighs_the_same_and_adam_stays_out_of_the_verdict():
+def test_each_data_set_weighs_the_same():
     panel, values = Panel(profile="smoke"), {"contraceptive": [0.1, 0.3], "flare": [0.5], "german": [0.3, 0.3, 0.6]}
     rows = pd.DataFrame(
-        {"data set": name, "group": "tables", "repeat": repeat, "training": training, "value": value + shift}
+        {"data set": name, "group": "tables", "repeat": repeat, "value": value}
         for name, splits in values.items()
         for repeat, value in enumerate(splits)
-        for training, shift in (("main", 0), ("Adam", -5))
     )
-    estimate = panel.estimate(panel.effects(rows, lambda split: split.value.mean()), "RQ1")
+    effects = panel.effects(rows, lambda split: split.value.mean())
+    estimate = panel.estimate(effects, "RQ1")
     expected = stats.ttest_1samp([0.2, 0.5, 0.4], 0).confidence_interval()
     assert estimate[:3] == pytest.approx((np.mean([0.2, 0.5, 0.4]), *expected))
     assert estimate.evidence == "3 data sets, 1,800 rows; 3 on the claim's side of the line, 0 on the other"
-    verdicts = panel.subgroups(rows, lambda split: split.value.mean(), "RQ1").set_index("part").verdict
-    assert verdicts["sensor logs"] == "not testable here"
-    assert verdicts["first split with Adam"] == "does not hold"
+    verdicts = panel.verdicts("RQ1", {"none": effects[:0], "lowered": effects.assign(value=effects.value - 5)})
+    assert verdicts.verdict.tolist() == ["not testable here", "does not hold"]
+
+
+def test_an_experiment_that_spoils_its_trial_leaves_the_next_one_a_sound_one():
+    def spoiling(trial):
+        trial.network.set_weights([0 * weight for weight in trial.network.get_weights()])
+        trial.test = trial.test.take([0])
+        return 0
+
+    def answers(trial):
+        return trial.judge_plain(trial.test)[["confidence"]]
+
+    panel = Panel(profile="smoke", seed=7)
+    panel.over(spoiling, folds=1)
+    found = panel.over(answers, folds=1)
+    assert len(found) == pytest.approx(600, abs=3) and found.confidence.nunique() > 100
 
 
 def test_every_download_is_pinned_and_a_member_that_cannot_be_had_is_named(monkeypatch, tmp_path):

@@ -36,3 +36,15 @@ def test_each_step_between_the_protocols_changes_one_thing():
 def test_forward_in_time_nothing_is_learnt_from_later_rows(repeat):
     split = draw_split(data(ordered=True), "table", FORWARD, repeat, 0)
     assert max(*split.train, *split.stop) < split.calibration.min() <= split.calibration.max() < split.test.min()
+
+
+def test_single_training_rows_stop_the_training_and_none_of_them_is_near_a_test_row():
+    split = draw_split(data(ordered=True), "table", HELD_OUT, 0, 0)
+    assert np.isin(split.stop + 1, split.train).mean() > 0.7
+    assert not np.isin(np.r_[split.test + 1, split.test - 1], split.stop).any()
+
+
+def test_every_object_that_neither_tests_nor_stops_is_trained_on_once():
+    split = draw_split(data(groups=np.arange(ROWS) % 20), "points", HELD_OUT, 0, 0)
+    assert sorted([*split.train, *split.stop, *split.test]) == list(range(ROWS))
+    assert not set(split.train % 20) & set(split.test % 20)

@@ -6,7 +6,7 @@ from nirvana.publish import answers
 from nirvana.publish.answers import Answer
 from nirvana.publish.pages import blocks, forest
 from nirvana.publish.pages.blocks import Page, link, section
-from nirvana.publish.pages.papers import PAPERS, paper_of
+from nirvana.publish.pages.papers import HEADINGS, heading_of, paper_of
 from nirvana.publish.results import CaseResult, Record, claim_keys, table_of_verdicts, verdicts_on
 from nirvana.publish.tables import Grid, to_latex
 from nirvana_core.text import markdown, number, to_csv, with_interval
@@ -35,6 +35,8 @@ def _general_answer(answer: Answer) -> str:
     record = answer.record
     sentences = [] if answer.name == record["claim"] else [f"{markdown(answer.name)}:"]
     sentences.append(blocks.answer(record))
+    if record["paper_prints"]:
+        sentences.append(f"The paper prints {markdown(record['paper_prints'])}.")
     if record["evidence"]:
         sentences.append(
             f"The evidence, from {blocks.case_link(answer.result, '../')}: {markdown(record['evidence'])}."
@@ -177,7 +179,7 @@ def scorecard_page(results: list[CaseResult], folder: Path) -> Page:
         blocks.caption("Every claim on every case. Each answer links to its notebook.", "../scorecard", ["csv", "tex"]),
         markdown(answers.comparison(results)),
     ]
-    for paper, name in [*((key, paper["name"]) for key, paper in PAPERS.items()), (None, "Added notebooks")]:
-        content += section(name, [_matrix([key for key in keys if paper_of(key) == paper], results)])
+    for heading in HEADINGS:
+        content += section(heading, [_matrix([key for key in keys if heading_of(key) == heading], results)])
     content += section("How a verdict is reached", [RULE, f"{link('The method', '../../docs/method.md')} has more."])
     return Page("claims/README.md", "Scorecard", content, children=[claim_page(key, results, folder) for key in keys])

@@ -7,7 +7,7 @@ from nirvana.publish import answers
 from nirvana.publish.answers import Answer
 from nirvana.publish.pages import blocks, forest
 from nirvana.publish.pages.blocks import Page, link, section
-from nirvana.publish.pages.papers import PAPERS, citation, paper_of
+from nirvana.publish.pages.papers import HEADINGS, PAPERS, citation, heading_of, paper_of
 from nirvana.publish.results import CaseResult, Record, verdicts_on
 from nirvana_core.text import markdown
 
@@ -66,8 +66,8 @@ def _claims(results: list[CaseResult], folder: Path, level: str) -> list[str]:
     """A table for each paper under a heading of this level, and one figure of all."""
     general = answers.general_answers(results)
     found = []
-    for key, name in [*((key, paper["name"]) for key, paper in PAPERS.items()), (None, "Added notebooks")]:
-        if shown := [answer for answer in general if paper_of(answer.record["claim"]) == key]:
+    for name in HEADINGS:
+        if shown := [answer for answer in general if heading_of(answer.record["claim"]) == name]:
             found += [f"{level} {name}", _what_stands_behind(shown), _answers_table(shown, results)]
     if any(answer.record["unit"] for answer in general):
         found.append("A point is a percentage point: from 90% to 92% is 2 points.")

@@ -16,6 +16,8 @@ from nirvana.study.claims import CLAIMS
 from nirvana_core.text import markdown, to_csv
 
 PAPERS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
+OURS, ADDED = "Our own questions: is it the dropout?", "Added notebooks"
+HEADINGS = [*(paper["name"] for paper in PAPERS.values()), OURS, ADDED]
 
 
 def citation(paper: dict[str, Any]) -> str:
@@ -26,6 +28,13 @@ def citation(paper: dict[str, Any]) -> str:
 def paper_of(claim: str) -> str | None:
     """The key of the paper that makes a claim, or None for a notebook's own."""
     return next((key for key, paper in PAPERS.items() if claim in CLAIMS and claim.startswith(paper["claims"])), None)
+
+
+def heading_of(claim: str) -> str:
+    """The one of HEADINGS under which a claim stands."""
+    if paper := paper_of(claim):
+        return PAPERS[paper]["name"]
+    return OURS if claim in CLAIMS else ADDED
 
 
 def _stacked_table(name: str, cases: list[tuple[CaseResult, dict[str, Any]]], folder: Path) -> str:

@@ -10,6 +10,7 @@ from nirvana.study.plots.general import (
     interval_of_three_or_more,
     lines,
     log_scale,
+    mark_estimate,
     mark_published,
     scatter,
 )

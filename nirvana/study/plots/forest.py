@@ -71,28 +71,36 @@ def forest(effects: pd.DataFrame, claim: str | Claim, variant: str = "") -> Figu
     return figure
 
 
-def differences(estimates: pd.DataFrame, claim: str, xlabel: str, deciding: str | dict[str, str]) -> Figure:
-    """Paired differences with their intervals, a panel for each network, beside a claim's line and margin.
+def differences(
+    estimates: pd.DataFrame, claim: str, xlabel: str, deciding: str | dict[str, str], columns: int = 2
+) -> Figure:
+    """Estimates with their intervals, a panel for each value of the first index, beside a claim's line and margin.
 
-    `deciding` names the row that decides the claim: one for all networks, or a dict by network.
+    `deciding` names the row that decides the claim, if one does: one for all panels, or a dict by panel.
     """
-    panels_of = estimates.groupby(level=0, sort=False)
-    size = 2 + 3.6 * len(panels_of), 1.5 + 0.3 * len(estimates) / len(panels_of)
+    panels_of, names = estimates.groupby(level=0, sort=False), estimates.index.unique(level=1)
+    columns = min(columns, len(panels_of))
+    rows_of_panels = math.ceil(len(panels_of) / columns)
+    size = 2 + min(3.6 * columns, 8), 0.6 + rows_of_panels * (0.9 + 0.3 * len(names))
     figure, panels = plt.subplots(
-        1, len(panels_of), figsize=size, sharex=True, sharey=True, squeeze=False, layout="constrained"
+        rows_of_panels, columns, figsize=size, sharex=True, sharey=True, squeeze=False, layout="constrained"
     )
-    for axes, (network, rows) in zip(panels[0], panels_of, strict=True):
-        names = rows.index.get_level_values(1)
-        decides = names == (deciding[network] if isinstance(deciding, dict) else deciding)
+    for axes in panels.flat[len(panels_of) :]:
+        axes.remove()
+    for axes, (title, rows) in zip(panels.flat, panels_of, strict=False):
+        rows = rows.droplevel(0).reindex(names)
+        decides = names == (deciding[title] if isinstance(deciding, dict) else deciding)
         for chosen, colour, label in ((decides, PALETTE[3], f"decides {claim}"), (~decides, "0.35", "for comparison")):
             positions = np.flatnonzero(chosen)
             axes.hlines(positions, rows.low[chosen], rows.high[chosen], color=colour)
-            axes.plot(rows["mean"][chosen], positions, "o", color=colour, markersize=5, label=label)
-        axes.axvline(0, color="black", linewidth=1)
-        if margin := claim_named(claim).margin:
-            axes.axvline(margin, color="black", linestyle="--", linewidth=1, label=f"the margin, {margin:g}")
+            axes.plot(rows["mean"][chosen], positions, "o", color=colour, markersize=5, label=label if deciding else "")
+        axes.tick_params(labelbottom=True)
+        line, margin = max(claim_named(claim).above, 0), claim_named(claim).margin
+        axes.axvline(line, color="black", linewidth=1)
+        if margin:
+            axes.axvline(line + margin, color="black", linestyle="--", linewidth=1, label=f"the margin, {margin:g}")
         axes.set_yticks(range(len(names)), names)
-        axes.set(title=network, xlabel=xlabel, ylim=(len(names) - 0.5, -0.5))
+        axes.set(title=title, xlabel=xlabel, ylim=(len(names) - 0.5, -0.5))
         axes.xaxis.set_major_locator(MaxNLocator(6))
     figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
     return figure

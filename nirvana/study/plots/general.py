@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
 from nirvana.study import protocols
-from nirvana.study.intervals import UNBOUNDED, Limits, over_repeats
+from nirvana.study.intervals import UNBOUNDED, Estimate, Limits, over_repeats
 
 PALETTE = sns.color_palette("colorblind")
 # A protocol has the same colour in every figure, as have right and wrong, and each way to retrain.
@@ -32,6 +32,7 @@ COLOURS = {
     "no noise": (0.15, 0.15, 0.15),
     "random noise": PALETTE[5],
     "NSGA-II": PALETTE[3],
+    "NSGA-II from a gradient": PALETTE[1],
     "gradient": PALETTE[2],
     "PGD": PALETTE[4],
     "ours, no attack": PALETTE[9],
@@ -175,3 +176,9 @@ def calibration(bins: pd.DataFrame, xlabel: str, ylabel: str, hue: str | None = 
     grid = lines(bins.assign(stated=stated), "stated", "observed", xlabel, ylabel, within=SHARE, marker="o", **options)
     grid.ax.plot([0, 1], [0, 1], color="0.5", linewidth=0.8)
     return grid
+
+
+def mark_estimate(axes: plt.Axes, x: float, estimate: Estimate, colour: Any = "black", scale: float = 1) -> None:
+    """A verdict's estimate and its 95% interval, as a dot on an upright bar."""
+    axes.vlines(x, scale * estimate.low, scale * estimate.high, color=colour, linewidth=2, zorder=3)
+    axes.plot(x, scale * estimate.mean, "o", color=colour, markersize=5, zorder=3)
