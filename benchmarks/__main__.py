@@ -10,7 +10,7 @@ import pandas as pd
 from nirvana_core.storage import write_text
 from nirvana_core.text import to_csv
 
-PARTS = ("sampling", "files", "lidar", "scale", "commands", "detection", "logs", "coverage")
+PARTS = ("sampling", "files", "lidar", "scale", "commands", "detection", "trees", "logs", "coverage")
 
 parser = argparse.ArgumentParser(description="Run the benchmarks, one at a time. Each writes a CSV file.")
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"default: {', '.join(PARTS)}")

@@ -7,6 +7,7 @@ The validator has one setting. It was chosen on the "tuning" tables and on some 
 the panel were named as "kept out" before that, and no setting was tried on them.
 """
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from nirvana_core.data.scaling import Scaling
 from nirvana_core.mc_dropout.sampling import predict
 from nirvana_core.models.recipes import RECIPES
 from nirvana_core.models.training import fit
+from nirvana_core.parallel import each
 from nirvana_core.validator.validator import Validator
 
 TUNING = ("ada", "jhipster", "kc1", "pc1", "satellite", "sylva")
@@ -58,21 +60,28 @@ def _one_fold(case: Case, data: Data, split: splits.Split) -> dict[str, float]:
     }
 
 
-def _one_table(case: Case) -> dict[str, Any]:
-    rng, whole = np.random.default_rng(SEED), loading.load(case)
-    data = whole.take(rng.permutation(len(whole.y))[:MOST_ROWS])
-    folds = splits.cross_fitted(data.strata, None, False, rng)
-    needed = -(-ENOUGH_TEST_ROWS // len(folds[0].test))
-    means = pd.DataFrame([_one_fold(case, data, split) for split in folds[:needed]]).mean()
-    group = "tuning" if case.name in TUNING else "kept out"
-    return {"table": case.name, "group": group, "best single": means.filter(like="rival").min(), **means["validator":]}
+def by_table(one_fold: Callable[[Case, Data, splits.Split], dict[str, Any]]) -> pd.DataFrame:
+    """The mean of what `one_fold` measures for each table, and then for the tuning tables and for the others."""
+
+    def one_table(case: Case) -> dict[str, Any]:
+        rng, whole = np.random.default_rng(SEED), loading.load(case)
+        data = whole.take(rng.permutation(len(whole.y))[:MOST_ROWS])
+        folds = splits.cross_fitted(data.strata, None, False, rng)
+        needed = -(-ENOUGH_TEST_ROWS // len(folds[0].test))
+        means = pd.DataFrame([one_fold(case, data, split) for split in folds[:needed]]).mean()
+        rivals = means.filter(like="rival")
+        best = {"best single": rivals.min()} if len(rivals) else {}
+        group = "tuning" if case.name in TUNING else "kept out"
+        return {"table": case.name, "group": group, **best, **means.drop(rivals.index)}
+
+    cases = filter(has_data, [*TABLES.values(), BUILT_IN["satellite"], BUILT_IN["jhipster"]])
+    table = pd.DataFrame(each(one_table, cases)).sort_values(["group", "table"])
+    means = table.groupby("group").mean(numeric_only=True).reset_index()
+    return pd.concat([table, means.assign(table="mean")], ignore_index=True)
 
 
 def run(scratch: Path) -> pd.DataFrame:
-    cases = filter(has_data, [*TABLES.values(), BUILT_IN["satellite"], BUILT_IN["jhipster"]])
-    table = pd.DataFrame([_one_table(case) for case in cases]).sort_values(["group", "table"])
-    means = table.groupby("group").mean(numeric_only=True).reset_index()
-    table = pd.concat([table, means.assign(table="mean")], ignore_index=True)
+    table = by_table(_one_fold)
     table["ratio"] = (table.validator / table["best single"]).replace(np.inf, np.nan)
     table["target"] = np.where((table.table == "mean") & (table.group == "kept out"), TARGET, np.nan)
     return table

@@ -1,10 +1,13 @@
-"""The validator on real sensor logs, forward in time, asked to leave 10% of the errors unflagged.
+"""The validator with its own trees on real sensor logs, forward in time, against what an engineer would write alone.
 
-A validator is fitted as `nirvana fit` does it, on the first half of a log and again on its first 70%. It then checks
-the rest twice: without any new label, and with labels arriving after each of 30 batches.
+That peer is LightGBM on each row, its moving average and its distances from two slower ones. It abstains by its top
+probability, and its averages run through the whole log, while the validator's start afresh, as on a new file.
 
-One setting serves all logs. It was chosen on the "tuning" logs. The "kept out" logs were named before that, and no
-setting was tried on them. "Best single" is the best uncertainty score on the same errors, picked with hindsight.
+Both are fitted on the first half of a log, and again on its first 70%. They check the rest twice: without any new
+label, and with labels after each of ten batches. "Left" is the share of rows that is wrong and not among the most
+suspect fifth. The validator is asked to leave 10% of the errors unflagged, or else for an error rate of 2%.
+
+One setting serves all logs. It was chosen on the "tuning" logs, and no setting was tried on those "kept out".
 """
 
 import copy
@@ -14,29 +17,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nirvana.cases import BUILT_IN
+from benchmarks import peers
+from nirvana.cases import BUILT_IN, Case
 from nirvana.study import loading
 from nirvana.study.members import LOGS, has_data
-from nirvana.study.profiles import PROFILES
-from nirvana_core import scores
 from nirvana_core.data import splits
-from nirvana_core.data.arrays import Data
 from nirvana_core.data.scaling import Scaling
-from nirvana_core.validator import default_network
+from nirvana_core.parallel import each
 from nirvana_core.validator.validator import Validator
 
 KEPT_OUT = ("eeg-eye-state", "steel-energy", "ur3-cobot")
 STARTS = (0.5, 0.7)
-BATCHES = 30
-PROFILE = PROFILES["default"]
-TARGETS = {
-    "log": "target for the mean",
-    "unflagged, no labels": 0.12,
-    "flagged, no labels": 0.6,
-    "unflagged, with labels": 0.11,
-    "flagged, with labels": 0.45,
-    "ratio, with labels": 1 / 3,
-}
+BATCHES = 10
+REVIEWED = 0.2
+ERROR_RATE = 0.02
+
+
+def with_moving_averages(X: np.ndarray) -> np.ndarray:
+    table = pd.DataFrame(X)
+    recent, longer, slow = (table.ewm(halflife=rows).mean() for rows in (3, 20, 200))
+    return np.hstack([table, recent, table - longer, table - slow])
 
 
 def _with_late_labels(validator: Validator, X: np.ndarray, y: np.ndarray) -> pd.DataFrame:
@@ -44,47 +44,74 @@ def _with_late_labels(validator: Validator, X: np.ndarray, y: np.ndarray) -> pd.
     monitor, batches = validator.monitor(), []
     for rows in np.array_split(np.arange(len(y)), BATCHES):
         batches.append(monitor.check(X[rows]))
-        validator.update(X[rows], y[rows], batches[-1].flagged)
+        validator.update(X[rows], y[rows], batches[-1].flagged, predictions=batches[-1].prediction)
     return pd.concat(batches, ignore_index=True)
 
 
-def outcomes(validator: Validator, X: np.ndarray, y: np.ndarray) -> dict[str, float]:
-    found = {}
+def _refitted_peer(X: np.ndarray, y: np.ndarray, past: int) -> pd.DataFrame:
+    batches = np.array_split(np.arange(past, len(y)), BATCHES)
+    return pd.concat([peers.lightgbm_answers(X[: rows[0]], y[: rows[0]], X[rows]) for rows in batches])
+
+
+def _outcomes(name: str, checked: pd.DataFrame, y: np.ndarray) -> dict[str, float]:
+    wrong = checked.prediction.to_numpy() != y
+    not_reviewed = np.argsort(-checked.p_wrong.to_numpy(), kind="stable")[round(REVIEWED * len(y)) :]
+    found = {"wrong": wrong.mean(), "left": wrong[not_reviewed].sum() / len(y)}
+    if "flagged" in checked:
+        found |= {"errors unflagged": (~checked.flagged[wrong]).mean(), "rows flagged": checked.flagged.mean()}
+    return {f"{name}: {measure}": value for measure, value in found.items()}
+
+
+def _at_an_error_rate(validator: Validator, X: np.ndarray, y: np.ndarray) -> dict[str, float]:
+    validator, found = validator.with_threshold(error_rate=ERROR_RATE), {}
     for name, checked in (("no labels", validator.check(X)), ("with labels", _with_late_labels(validator, X, y))):
-        wrong = checked.prediction.to_numpy() != y
-        found[f"unflagged, {name}"] = (~checked.flagged[wrong]).mean()
-        found[f"flagged, {name}"] = checked.flagged.mean()
-        found[f"missed at 10% false alarms, {name}"] = scores.detection(wrong, checked.p_wrong)["missed"]
-    return {"error rate": wrong.mean(), **found}
+        found[f"error rate, {name}: unflagged rows wrong"] = (checked.prediction != y)[~checked.flagged].mean()
+        found[f"error rate, {name}: rows flagged"] = checked.flagged.mean()
+    return found
 
 
-def _one_run(data: Data, start: float) -> dict[str, float]:
+def _one_run(case: Case, start: float) -> dict[str, Any]:
+    data = loading.load(case)
     past = round(start * len(data.y))
     split = splits.for_deployment(data.strata[:past], None, True, np.random.default_rng(0))
     known = np.sort(np.concatenate([split.train, split.stop]))
     X, y = Scaling.fit(data.X[known], "standard", data.indicators, clip_outliers=True)(data.X), data.y
-    network = default_network.train("table", X, data, split, PROFILE.epochs, seed=0)
-    validator = Validator(network, passes=PROFILE.passes, ordered=True)
+    validator = Validator("trees", ordered=True, task="classification")
     validator.fit(X[known], y[known]).calibrate(X[split.calibration], y[split.calibration])
 
-    output = validator.observe(X[past:]).output
-    wrong, singles = output.prediction != y[past:], scores.single_scores(pd.DataFrame(output.measures))
-    best_single = min(scores.detection(wrong, score)["missed"] for _, score in singles.items())
-    return outcomes(validator, X[past:], y[past:]) | {"best single": best_single}
+    widened = with_moving_averages(data.X)
+    answers = {
+        "no labels": validator.check(X[past:]),
+        "with labels": _with_late_labels(validator, X[past:], y[past:]),
+        "peer": peers.lightgbm_answers(widened[:past], y[:past], widened[past:]),
+        "refitted peer": _refitted_peer(widened, y, past),
+    }
+    found: dict[str, Any] = {
+        "log": case.name,
+        "group": "kept out" if case.name in KEPT_OUT else "tuning",
+        "start": start,
+    }
+    for name, checked in answers.items():
+        found |= _outcomes(name, checked, y[past:])
+    found |= _at_an_error_rate(validator, X[past:], y[past:])
+    if len(rare := peers.rare_classes(y)):
+        predictions = {name: answers[name].prediction.to_numpy() for name in ("no labels", "with labels", "peer")}
+        predictions["network"] = peers.network_prediction(X, data, split, X[past:])
+        found |= {
+            f"{name}: rare recall": peers.rare_recall(given, y[past:], rare) for name, given in predictions.items()
+        }
+    return found
 
 
 def run(scratch: Path) -> pd.DataFrame:
-    runs: list[dict[str, Any]] = []
-    for case in filter(has_data, [BUILT_IN["robot"], BUILT_IN["swat"], *LOGS.values()]):
-        data, group = loading.load(case), "kept out" if case.name in KEPT_OUT else "tuning"
-        runs += [{"log": case.name, "group": group, "start": start, **_one_run(data, start)} for start in STARTS]
-    if not runs:
+    cases = list(filter(has_data, [BUILT_IN["robot"], BUILT_IN["swat"], *LOGS.values()]))
+    if not cases:
         return pd.DataFrame([{"log": "none has data: run `make data`"}])
-    table = pd.DataFrame(runs)
+    table = pd.DataFrame(each(lambda job: _one_run(*job), [(case, start) for case in cases for start in STARTS]))
     figures = table.drop(columns=["log", "group", "start"])
     summary = [{"log": "mean", **figures.mean()}]
     summary += [{"log": f"mean of {group}", **rows.mean()} for group, rows in figures.groupby(table.group)]
     table = pd.concat([table, pd.DataFrame(summary)], ignore_index=True)
-    table["ratio, with labels"] = table["missed at 10% false alarms, with labels"] / table["best single"]
-    worst = {"log": "worst run", **figures.max()}
-    return pd.concat([table.replace(np.inf, np.nan), pd.DataFrame([worst, TARGETS])], ignore_index=True)
+    for name, measure in (("no labels", "wrong"), ("no labels", "left"), ("with labels", "left")):
+        table[f"{name}: {measure}, over the peer's"] = table[f"{name}: {measure}"] / table[f"peer: {measure}"]
+    return table.replace(np.inf, np.nan)

@@ -23,7 +23,7 @@ from nirvana_core.models.recipes import RECIPES
 nirvana.uncertainty(build(RECIPES["table"], (50,), 4, 0), np.random.default_rng(0).random((1_000_000, 50), np.float32))
 """
 LOAD = """
-import sys, time, nirvana, tensorflow, keras
+import sys, time, nirvana
 started = time.perf_counter()
 nirvana.load(sys.argv[1])
 print(time.perf_counter() - started)
@@ -42,7 +42,7 @@ def _table(file: Path, rows: int, timed: bool = False) -> pd.DataFrame:
 
 
 def _load_seconds(folder: Path) -> float:
-    """In a new process, so that all imports beyond TensorFlow and its Keras count."""
+    """In a new process, so that all imports count."""
     return float(subprocess.run([sys.executable, "-c", LOAD, folder], capture_output=True, check=True).stdout)
 
 
@@ -56,16 +56,19 @@ def run(scratch: Path) -> Iterator[dict[str, Any]]:
         return {"work": work, **command(*NIRVANA, *words, cwd=scratch), "target": target}
 
     _table(scratch / "million.csv", 1_000_000)
-    for name, count, target in (("small", 5_000, ""), ("table", 50_000, "60 s"), ("log", 50_000, "60 s")):
+    for name, count in (("small", 5_000), ("table", 50_000), ("log", 50_000)):
         rows = _table(scratch / f"{name}.csv", count, timed=name == "log")
         work = f"fit, {'a log' if name == 'log' else 'a table'} of {count:,} rows and 50 columns"
-        yield timed(work, target, "fit", f"{name}.csv", "--label", "state", "--out", name)
+        yield timed(work, "", "fit", f"{name}.csv", "--label", "state", "--out", name)
+    yield timed(
+        "fit --network, that table", "", "fit", "table.csv", "--label", "state", "--network", "--out", "network"
+    )
     yield timed("check, 5,000 rows", "", "check", "table", "small.csv")
-    yield timed("check, 1,000,000 rows", "65 s, 2 GB", "check", "table", "million.csv")
+    yield timed("check, 1,000,000 rows", "2 GB", "check", "table", "million.csv")
+    yield timed("check with the network, 1,000,000 rows", "2 GB", "check", "network", "million.csv")
     for name in ("table", "log"):
-        work = f"nirvana.load of the {name}'s validator, beyond importing TensorFlow"
-        yield {"work": work, "seconds": _load_seconds(scratch / name), "target": "1 s"}
+        yield {"work": f"nirvana.load of the {name}'s validator", "seconds": _load_seconds(scratch / name)}
         work = f"one row through the {name}'s monitor, median of {len(rows)}"
-        yield {"work": work, "seconds": _row_seconds(scratch / name, rows), "target": "0.005 s"}
+        yield {"work": work, "seconds": _row_seconds(scratch / name, rows), "target": "0.002 s"}
     yield timed("update of the log's validator, 5,000 rows", "", "update", "log", "small.csv")
     yield {"work": "nirvana.uncertainty, 1,000,000 rows", **command(sys.executable, "-c", MILLION), "target": "2 GB"}

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nirvana_core.environment import without_startup_messages
+from nirvana_core.errors import how_to_install
 from nirvana_core.own_code import track
 
 if TYPE_CHECKING:
@@ -56,8 +57,11 @@ __all__ = list(PUBLIC_NAMES)
 def __getattr__(name: str) -> Any:
     if name not in PUBLIC_NAMES:
         raise AttributeError(f"module 'nirvana' has no attribute {name!r}")
-    with without_startup_messages():
-        module = importlib.import_module(PUBLIC_NAMES[name])
+    try:
+        with without_startup_messages():
+            module = importlib.import_module(PUBLIC_NAMES[name])
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(how_to_install(error), name=error.name) from error
     return module if name in _MODULES else getattr(module, name)
 
 

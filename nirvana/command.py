@@ -24,7 +24,7 @@ from nirvana_core.commands.parsing import (
     validator_from,
 )
 from nirvana_core.environment import make_repeatable
-from nirvana_core.errors import InputError, MissingData, described, say
+from nirvana_core.errors import InputError, MissingData, described, how_to_install, say
 from nirvana_core.storage import Destination
 
 
@@ -49,6 +49,9 @@ def main(argv: list[str] | None = None) -> int:
         return 141  # not 0, or --fail-above would seem to have passed on rows that were never checked
     except (InputError, OSError) as error:
         say(f"nirvana: {described(error)}")
+        return 1
+    except ModuleNotFoundError as error:
+        say(f"nirvana: {how_to_install(error)}")
         return 1
     except KeyboardInterrupt:
         say("nirvana: stopped. Run the same command to go on.")

@@ -63,6 +63,13 @@ def described(error: Exception) -> str:
     return " ".join(str(error).split())
 
 
+def how_to_install(error: ModuleNotFoundError) -> str:
+    return (
+        f'This needs the module "{error.name}", which is not installed. The install for tables has only fit, check and '
+        "update. For everything else, run `pip install .` in the project's folder."
+    )
+
+
 def say(line: str) -> None:
     """Print to standard error, which leaves standard output to a command's result."""
     print(f"{line}\n", end="", file=sys.stderr, flush=True)  # in one piece, so that two threads' lines do not mix

@@ -40,3 +40,27 @@ def test_a_fresh_clone_builds_its_environment_without_conda(tmp_path):
     assert (tmp_path / "clone/.venv/pyvenv.cfg").exists()
     assert (tmp_path / "clone/reports-smoke/index.html").exists()
     assert not subprocess.check_output(["git", "status", "--porcelain"], cwd=tmp_path / "clone")
+
+
+def test_the_install_for_tables_is_small_and_says_what_else_needs(tmp_path):
+    run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
+    pip, nirvana = tmp_path / "env/bin/pip", tmp_path / "env/bin/nirvana"
+    run(pip, "install", "--quiet", "--no-compile", "-r", "requirements-tables.txt", cwd=ROOT)
+    run(pip, "install", "--quiet", "--no-deps", ".", cwd=ROOT)
+    plant(600).to_csv(tmp_path / "plant.csv", index=False)
+    plant(100, 1).to_excel(tmp_path / "new.xlsx", index=False)
+    fit = ["plant.csv", "--label", "state", "--drop", "strain", "--out"]
+    run(nirvana, "fit", *fit, "v", cwd=tmp_path)
+    (tmp_path / "checked.csv").write_bytes(subprocess.check_output([nirvana, "check", "v", "new.xlsx"], cwd=tmp_path))
+    run(nirvana, "update", "v", "checked.csv", cwd=tmp_path)
+    files = [file for file in (tmp_path / "env").rglob("*") if file.is_file() and not file.is_symlink()]
+    assert sum(file.stat().st_size for file in files) < 600e6
+
+    others = [["fit", *fit, "w", "--network"], ["study", *fit, "study"], ["reproduce", "--cases", "satellite"]]
+    for command in [
+        *([nirvana, *words] for words in others),
+        [pip.with_name("python"), "-c", "from nirvana import sample"],
+    ]:
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+        assert done.returncode == 1
+        assert "run `pip install .`" in done.stderr.splitlines()[-1]

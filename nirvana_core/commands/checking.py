@@ -1,9 +1,10 @@
-"""`nirvana check`: a file's rows, each with its verdict, as CSV."""
+"""`nirvana check`: the rows of a file or a stream, each with its verdict, as CSV."""
 
 import itertools
+import secrets
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, BinaryIO, NamedTuple
@@ -22,19 +23,28 @@ from nirvana_core.commands.new_rows import (
     inputs_of,
     making_room,
     read_batches,
+    table_batches,
 )
-from nirvana_core.errors import say
+from nirvana_core.data.tables.streams import STANDARD_INPUT, read_stream
+from nirvana_core.errors import InputError, say
+from nirvana_core.parallel import joined
 from nirvana_core.scores import is_wrong
 from nirvana_core.storage import naming_the_place
 from nirvana_core.text import csv_header, csv_lines
 from nirvana_core.validator.inputs import Inputs
-from nirvana_core.validator.monitor import LIKELY_WRONG, MAKING_UP, POSSIBLY_WRONG
+from nirvana_core.validator.monitor import Monitor, finished
 from nirvana_core.validator.validator import Validator
+
+ROWS_A_PRINT = 50_000
 
 
 class Findings(NamedTuple):
     flagged: float  # the share of rows
     drift: str
+
+
+def _as_lines(table: pd.DataFrame) -> list[bytes]:
+    return csv_lines(table).cast(pa.large_binary()).to_pylist()
 
 
 class _Lines:
@@ -46,7 +56,7 @@ class _Lines:
         self.lengths: list[np.ndarray] = []
 
     def add(self, table: pd.DataFrame) -> None:
-        lines = csv_lines(table).cast(pa.large_binary()).to_pylist()
+        lines = _as_lines(table)
         self.header = csv_header(table)
         self.file.writelines(lines)
         self.lengths.append(np.fromiter(map(len, lines), int))
@@ -58,8 +68,9 @@ class _Lines:
             yield self.file.read(length)
 
 
-def _printable(verdicts: pd.DataFrame, inputs: Inputs) -> pd.DataFrame:
-    """Numbers whose size depends on the data keep all of float32's digits, so that 3e-7 is not rounded to 0."""
+def _printable(verdicts: pd.DataFrame, inputs: Inputs, id_start: str) -> pd.DataFrame:
+    """`verdicts` is indexed by row from 0. Numbers whose size depends on the data keep all of float32's digits, so that
+    3e-7 is not rounded to 0."""
     if inputs.classes:
         spelling = dict(zip(inputs.labels.classes, inputs.classes, strict=True))
         prediction = verdicts.prediction.map(spelling).astype(object).fillna(verdicts.prediction).astype("str")
@@ -71,21 +82,36 @@ def _printable(verdicts: pd.DataFrame, inputs: Inputs) -> pd.DataFrame:
         flagged=np.where(verdicts.flagged, "True", "False"),
         entropy=verdicts.entropy.round(6),
         variance=verdicts.variance.round(6) if inputs.classes else verdicts.variance.astype(np.float32),
+        **{CHECK_ID: id_start + (verdicts.index + 1).astype("str")} if id_start else {},
     )
 
 
-def _urgency(verdicts: pd.DataFrame) -> pd.DataFrame:
-    """Keys to sort by: unreadable, stuck and far rows come first, then other flagged rows, each by `p_wrong`."""
-    is_unusual = verdicts.flagged & ~verdicts.reason.str.startswith((LIKELY_WRONG, POSSIBLY_WRONG, MAKING_UP))
-    return pd.DataFrame({"is_unusual": is_unusual, "flagged": verdicts.flagged, "p_wrong": verdicts.p_wrong})
-
-
-def _tally(validator: Validator, labels: np.ndarray, prediction: np.ndarray, flagged: np.ndarray) -> dict[str, int]:
-    truth = validator.training_.labels.encode(labels)
-    labelled = validator.training_.labels.is_given(truth)
-    wrong = labelled & is_wrong(prediction, truth, validator.tolerance_)
+def _tally(validator: Validator, labels: np.ndarray, verdicts: pd.DataFrame) -> dict[str, int]:
+    known, flagged = validator.training_.labels, verdicts.flagged.to_numpy()
+    truth, prediction = known.encode(labels), known.encode(verdicts.prediction.to_numpy())
+    labelled = known.is_given(truth)
+    wrong = labelled & (is_wrong(prediction, truth, validator.tolerance_) | ~known.is_given(prediction))
     counted = {"flagged": flagged, "labelled": labelled, "wrong": wrong, "missed": wrong & ~flagged}
     return {"rows": len(labels)} | {name: int(rows.sum()) for name, rows in counted.items()}
+
+
+def _summed_up(counts: Counter[str], monitor: Monitor) -> Findings:
+    findings = Findings(counts["flagged"] / counts["rows"], monitor.drift())
+    say(f"Flagged {counts['flagged']:,} of {counts['rows']:,} rows ({findings.flagged:.1%}).")
+    if counts["labelled"]:
+        say(
+            f"Of {counts['labelled']:,} labelled rows the model gets {counts['wrong']:,} wrong, and "
+            f"{counts['missed']:,} of those are not flagged."
+        )
+    if findings.drift:
+        say(findings.drift)
+    return findings
+
+
+def _write(out: BinaryIO, texts: Iterable[bytes], verdicts: Iterable[bytes]) -> None:
+    with naming_the_place("standard output"):
+        out.writelines(b"%b,%b\n" % pair for pair in zip(texts, verdicts, strict=True))
+        out.flush()
 
 
 def _needs_ids(validator: Validator, first: Batch) -> bool:
@@ -111,46 +137,50 @@ def _keeping_text(batches: Iterator[Batch], lines: _Lines, added: tuple[str, ...
             yield batch
 
 
-def check_file(validator: Validator, path: Path, out: BinaryIO, sort: bool) -> Findings:
+def check_file(validator: Validator, path: Path, out: BinaryIO, sort: bool, history: Path | None) -> Findings:
     """Write the CSV to `out`, and print what was found. One monitor sees all batches, as it would a live log."""
-    inputs, monitor = inputs_of(validator), validator.monitor()
-    counts: Counter[str] = Counter()
-    indices, urgencies = [], []
+    inputs, monitor = inputs_of(validator), Monitor(validator, history)
     batches = read_batches(validator, path)
     first = next(batches)
-    prefix = id_prefix(path) if _needs_ids(validator, first) else ""
-    added = (*VERDICTS, CHECK_ID) if prefix else VERDICTS
-    scratch = naming_the_place(tempfile.gettempdir())
-    with scratch, tempfile.TemporaryFile() as text_file, tempfile.TemporaryFile() as verdict_file:
-        text, judged = _Lines(text_file), _Lines(verdict_file)
+    id_start = id_prefix(path) if _needs_ids(validator, first) else ""
+    added = (*VERDICTS, CHECK_ID) if id_start else VERDICTS
+    with naming_the_place(tempfile.gettempdir()), tempfile.TemporaryFile() as text_file:
+        text = _Lines(text_file)
         batches = _keeping_text(itertools.chain([first], batches), text, added)
-        for numbers, rows, labels in in_judging_order(inputs, batches, path):
-            observed = validator.observe(rows)
-            verdicts = pd.DataFrame(monitor.judge(observed))
-            counts.update(_tally(validator, labels, observed.output.prediction, verdicts.flagged.to_numpy()))
-            ids = {CHECK_ID: prefix + pd.Series(numbers + 1).astype("str")} if prefix else {}
-            judged.add(_printable(verdicts, inputs).assign(**ids))
-            indices.append(numbers)
-            urgencies.append(_urgency(verdicts))
-
-        when_judged = np.argsort(np.concatenate(indices))
-        order = np.arange(len(when_judged))
-        if sort:
-            keys = pd.concat(urgencies).iloc[when_judged].reset_index(drop=True)
-            order = keys.sort_values(list(keys), ascending=False, kind="stable").index.to_numpy()
-        lines = zip(text.read(order), judged.read(when_judged[order]), strict=True)
-        with naming_the_place("standard output"):
-            out.write(f"{text.header},{judged.header}\n".encode())
-            out.writelines(b"%b,%b\n" % pair for pair in lines)
-            out.flush()
-
-    findings = Findings(counts["flagged"] / counts["rows"], monitor.drift())
-    say(f"Flagged {counts['flagged']:,} of {counts['rows']:,} rows ({findings.flagged:.1%}).")
-    if counts["labelled"]:
-        say(
-            f"Of {counts['labelled']:,} labelled rows the model gets {counts['wrong']:,} wrong, and "
-            f"{counts['missed']:,} of those are not flagged."
+        parts = [
+            monitor.judge(validator.observe(rows)) | {"row": numbers, "label": labels}
+            for numbers, rows, labels in in_judging_order(inputs, batches, path)
+        ]
+        judged = joined(parts)
+        verdicts = pd.DataFrame(finished(judged, validator.calibration_.policy.flag_share), judged["row"])
+        keys = [-judged["p_wrong"], -judged["urgency"], ~verdicts.flagged] if sort else []
+        in_print = verdicts.iloc[np.lexsort([judged["row"], *keys])]
+        printed = (
+            line
+            for start in range(0, len(in_print), ROWS_A_PRINT)
+            for line in _as_lines(_printable(in_print.iloc[start : start + ROWS_A_PRINT], inputs, id_start))
         )
-    if findings.drift:
-        say(findings.drift)
-    return findings
+        _write(out, [text.header.encode()], [",".join(added).encode()])
+        _write(out, text.read(in_print.index.to_numpy()), printed)
+    if history:
+        monitor.save(history)
+    return _summed_up(Counter(_tally(validator, judged["label"], verdicts)), monitor)
+
+
+def check_stream(validator: Validator, descriptor: int, out: BinaryIO, history: Path | None) -> Findings:
+    """As `check_file`, but each row is answered when it arrives, and rows are taken to come oldest first."""
+    inputs, monitor = inputs_of(validator), validator.monitor(history)
+    if inputs.kind != "table":
+        raise InputError(f"This validator is for {inputs.kind}, and a stream holds rows of a table. Give a folder.")
+    counts: Counter[str] = Counter()
+    for batch in table_batches(validator, read_stream(descriptor, say), STANDARD_INPUT, say):
+        if not counts:
+            id_start = f"r{secrets.token_hex(6)}-" if _needs_ids(validator, batch) else ""
+            added = (*VERDICTS, CHECK_ID) if id_start else VERDICTS
+            _write(out, [csv_header(making_room(batch.text, added)).encode()], [",".join(added).encode()])
+        verdicts = pd.DataFrame(finished(monitor.judge(validator.observe(batch.rows)), None), batch.text.index)
+        if history:  # before the answer, so that every row that was answered is remembered
+            monitor.save(history)
+        _write(out, _as_lines(batch.text), _as_lines(_printable(verdicts, inputs, id_start)))
+        counts.update(_tally(validator, batch.labels, verdicts))
+    return _summed_up(counts, monitor)

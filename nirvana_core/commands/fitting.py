@@ -19,6 +19,7 @@ from nirvana_core.data.tables.schema import NUMBER, Schema
 from nirvana_core.errors import InputError, say
 from nirvana_core.validator.inputs import Inputs, Preprocessed, image_inputs
 from nirvana_core.validator.thresholds import targets_for
+from nirvana_core.validator.trees import TREES
 from nirvana_core.validator.validator import Validator
 
 MOST_COLUMNS_SHOWN = 12  # beyond this many, columns of one kind share a line
@@ -61,7 +62,9 @@ def _task(data: Data) -> str:
 
 def _calibration_rows(calibration: Source, data: Data, **options: Any) -> Data:
     """Read as the training rows were: by their schema, and in their groups if the file names those."""
-    if data.group_column and not (calibration.group or calibration.time):
+    if data.group_column and data.ordered:
+        calibration = replace(calibration, group=data.group_column, split="time")
+    elif data.group_column and not (calibration.group or calibration.time):
         header = next(read_chunks(calibration.paths[0], [data.group_column], say=lambda note: None)).columns
         if fold(data.group_column) in map(fold, header):
             calibration = replace(calibration, group=data.group_column)
@@ -106,8 +109,10 @@ def _read_and_split(
     return SplitRows(data, split, data.take(split.calibration))
 
 
-def _answering(source: Source, parts: SplitRows, inputs: Inputs, model: Any, epochs: int, seed: int) -> Answering:
-    """A column of predictions, the user's model, or else a network that is trained now."""
+def _answering(
+    source: Source, parts: SplitRows, inputs: Inputs, model: Any, epochs: int | None, seed: int
+) -> Answering:
+    """A column of predictions, the user's model, a network that is trained now for `epochs`, or else trees."""
     data = parts.data
     if inputs.predictions:
         say(f'The column "{inputs.predictions}" is taken as predictions that were made before the labels were known.')
@@ -117,13 +122,16 @@ def _answering(source: Source, parts: SplitRows, inputs: Inputs, model: Any, epo
         from nirvana_core.commands.user_model import fit_to_data
 
         return Answering(model, *fit_to_data(model, source, data, parts.split))
+    if source.kind != "points":  # Unlike in the study, constant and correlated columns stay, so that faults show.
+        scaling = Scaling.fit(data.X[parts.known], source.scale, data.indicators, clip_outliers=True)
+        inputs = replace(inputs, scaling=scaling)
+    if epochs is None:
+        say(f"Training boosted trees on {len(parts.known):,} rows.")
+        return Answering(TREES, inputs, None)
     from nirvana_core.models.training import default_tolerance
     from nirvana_core.validator.default_network import train
 
     say(f"Training the network on {len(parts.known):,} rows.")
-    if source.kind != "points":  # Unlike in the study, constant and correlated columns stay, so that faults show.
-        scaling = Scaling.fit(data.X[parts.known], source.scale, data.indicators, clip_outliers=True)
-        inputs = replace(inputs, scaling=scaling)
     X, stop = inputs.scaled(data.X), parts.split.stop
     network = train(source.kind, X, data, parts.split, epochs, seed)
     return Answering(network, inputs, None if data.classes else default_tolerance(network, (X[stop], data.y[stop])))
@@ -133,7 +141,7 @@ def _calibrate(validator: Validator, inputs: Inputs, parts: SplitRows, unseen: b
     training, fresh = parts.data.take(parts.known), parts.calibration
     if inputs.schema and not inputs.schema.time_columns and fresh.schema:
         inputs = replace(inputs, schema=fresh.schema)  # only the calibration rows may have told the time
-    validator.inputs_ = inputs
+    validator.inputs_ = replace(inputs, machine=training.group_column if training.ordered else None)
     given = inputs.typed_predictions(pd.Series(fresh.predictions, dtype="str")) if inputs.predictions else None
     validator.fit(
         Preprocessed.sound(inputs.scaled(training.X), times=training.times),
@@ -154,10 +162,13 @@ def fit_validator(
     predictions: str | None,
     calibration: Source | None,
     classes: list[str],
-    epochs: int,
+    epochs: int | None,
     **settings: Any,
 ) -> Validator:
-    """Read, split, train and calibrate. `settings` go to `Validator`. Mistakes are named before the long work."""
+    """Read, split, train and calibrate. Mistakes are named before the long work.
+
+    `epochs` is None unless a network is to be trained. `settings` go to `Validator`.
+    """
     options: dict[str, Any] = {"predictions": predictions} if predictions else {}
     if model is not None:
         from nirvana_core.commands.user_model import image_shape
@@ -179,4 +190,6 @@ def fit_validator(
     )
     _calibrate(validator, answering.inputs, parts, unseen=model is None or calibration is not None)
     validator.ledger_ = ledger_of(validator, [*source.paths, *(calibration.paths if calibration else [])])
+    files = [str(path) for path in source.paths]
+    validator.about_ = replace(validator.about_, files=files, tolerance_was_given=source.tolerance is not None)
     return validator

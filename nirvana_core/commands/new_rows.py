@@ -56,6 +56,10 @@ def making_room(text: pd.DataFrame, added: Iterable[str]) -> pd.DataFrame:
     return text.rename(columns={old: CLASH_PREFIX + old for name in added for old in _namesakes(name, text.columns)})
 
 
+def without_apostrophes(cells: pd.Series) -> pd.Series:
+    return cells.str.replace(r"^'([=+\-@])", r"\1", regex=True)
+
+
 def as_before_check(text: pd.DataFrame) -> pd.DataFrame:
     """The user's own columns under their own names, without the apostrophes that were added for spreadsheets."""
     original = {name: name[1:] for name in text if name[:2] in ("'=", "'+", "'-", "'@")}
@@ -67,7 +71,7 @@ def as_before_check(text: pd.DataFrame) -> pd.DataFrame:
     own = own.rename(columns=original)
     for name in own:
         if own[name].str.startswith("'").any():
-            own[name] = own[name].str.replace(r"^'([=+\-@])", r"\1", regex=True)
+            own[name] = without_apostrophes(own[name])
     marks = text.attrs["decimal"]
     own.attrs["decimal"] = type(marks)(marks | {new: marks[old] for old, new in original.items() if old in marks})
     return own
@@ -77,7 +81,7 @@ class Batch(NamedTuple):
     text: pd.DataFrame  # the rows as the user knows them
     rows: Preprocessed
     labels: np.ndarray  # class names or "", or a regression's values or NaN
-    flagged: pd.Series | None  # if the file is what `check` printed
+    checked: pd.DataFrame | None  # if the file is what `check` printed, its flags and predictions
 
 
 def inputs_of(validator: Validator) -> Inputs:
@@ -115,27 +119,29 @@ def _starts_with_units(text: pd.DataFrame, inputs: Inputs, source: str) -> bool:
     return not has_class and not any(map(holds_times, inputs.schema.time_cells(first)))
 
 
-def _table_batches(validator: Validator, path: Path, note: Callable[[str], object]) -> Iterator[Batch]:
+def table_batches(
+    validator: Validator, chunks: Iterable[pd.DataFrame], source: str, note: Callable[[str], object]
+) -> Iterator[Batch]:
     """As in `fit`, a first row of units and a last row of totals are left out."""
     inputs, is_empty = inputs_of(validator), True
     assert inputs.schema
-    for text in read_chunks(path, inputs.schema.columns, note):
+    for text in chunks:
         is_checked = {"p_wrong", "flagged"} <= set(text.columns) and "p_wrong" not in inputs.schema.columns
         own = as_before_check(text) if is_checked else text
         describing = {}
-        if text.index[0] == 0 and _starts_with_units(own, inputs, str(path)):
+        if text.index[0] == 0 and _starts_with_units(own, inputs, source):
             describing[0] = "units"
         if np.flatnonzero(names_a_total(text.iloc[:, 0])).tolist() == [len(text) - 1]:
             describing[text.index[-1]] = "totals"
         for row, content in describing.items():
-            note(f"{path}: left out data row {row + 1:,}, which holds {content}.")
+            note(f"{source}: left out data row {row + 1:,}, which holds {content}.")
             text, own = text.drop(index=row), own.drop(index=row)
         if len(text):
             is_empty = False
-            flagged = text.flagged if is_checked else None
-            yield Batch(text, inputs.read_text(own, str(path)), _labels(own, validator), flagged)
+            checked = text.filter(["flagged", "prediction"]) if is_checked else None
+            yield Batch(text, inputs.read_text(own, source), _labels(own, validator), checked)
     if is_empty:
-        raise InputError(f"{path} has no rows of data. Check that it was saved in full.")
+        raise InputError(f"{source} has no rows of data. Check that it was saved in full.")
 
 
 def read_batches(validator: Validator, path: Path, note: Callable[[str], object] = say) -> Iterator[Batch]:
@@ -155,7 +161,8 @@ def read_batches(validator: Validator, path: Path, note: Callable[[str], object]
         found = read_objects(path)
         yield Batch(found[["scene", "frame", "track", "label"]], inputs.read(found), _labels(found, validator), None)
     else:
-        yield from _table_batches(validator, path, note)
+        assert inputs.schema
+        yield from table_batches(validator, read_chunks(path, inputs.schema.columns, note), str(path), note)
 
 
 def time_columns(inputs: Inputs, text: pd.DataFrame) -> pd.DataFrame:

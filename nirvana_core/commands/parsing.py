@@ -1,8 +1,10 @@
 """The commands that make and use a validator, `fit`, `check` and `update`, and their options."""
 
 import argparse
+import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -27,11 +29,35 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See `{self.prog} --help`.")
 
+    def parse_args(self, args: Sequence[str] | None = None, namespace: Any = None) -> Any:  # type: ignore[override]
+        return super().parse_args(_with_one_miss_rate_each(sys.argv[1:] if args is None else args), namespace)
+
+
+def _with_one_miss_rate_each(words: Sequence[str]) -> list[str]:
+    """argparse would take the paths after a list of rates for more rates.
+
+    >>> _with_one_miss_rate_each(["--miss-rate", "10%", "fault=0.02", "plant.csv"])
+    ['--miss-rate', '10%', '--miss-rate', 'fault=0.02', 'plant.csv']
+    """
+    result: list[str] = []
+    for word in words:
+        if result[-2:-1] == ["--miss-rate"] and re.fullmatch(r"(?!--)(.+=[\d.]+%?|\d*\.\d+|[\d.]+%)", word):
+            result.append("--miss-rate")
+        result.append(word)
+    return result
+
 
 def share(text: str) -> float:
-    if not 0 <= float(text) <= 1:
-        raise argparse.ArgumentTypeError(f"{text} is not a share from 0 to 1, such as 0.1")
-    return float(text)
+    value = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    if not 0 <= value <= 1:
+        raise argparse.ArgumentTypeError(f"{text} is not a share from 0 to 1, such as 0.1 or 10%")
+    return value
+
+
+def rate(text: str) -> float:
+    if share(text) in (0, 1):
+        raise argparse.ArgumentTypeError(f"{text} is not a share strictly between 0 and 1, such as 0.1 or 10%")
+    return share(text)
 
 
 def seed(text: str) -> int:
@@ -55,59 +81,50 @@ def user_path(text: str) -> Path:
     return Path(text).expanduser()
 
 
-def _is_number(text: str) -> bool:
-    try:
-        float(text)
-    except ValueError:
-        return False
-    return True
+class _MissRate(argparse.Action):
+    """Takes `0.1`, which goes to `miss_rate`, or `fault=0.02`, which goes to `class_miss_rates`."""
+
+    def __call__(self, parser: Any, namespace: Any, word: Any, option_string: str | None = None) -> None:
+        name, equals, number = word.rpartition("=")
+        try:
+            value = rate(number)
+        except (ValueError, argparse.ArgumentTypeError):
+            parser.error(f"--miss-rate: {word} is not a share between 0 and 1, such as 0.1, 10% or fault=0.02")
+        if equals:
+            namespace.class_miss_rates = {**namespace.class_miss_rates, name: value}
+        else:
+            namespace.miss_rate = value
 
 
-class _MissRates(argparse.Action):
-    """Takes `0.1 fault=0.02`: the number goes to `miss_rate`, and the pairs to `class_miss_rates`.
-
-    Any further words are DATA, as in `fit --miss-rate 0.1 plant.csv`, if `data` is that argument.
-    """
-
-    def __init__(self, data: argparse.Action | None = None, **options: Any) -> None:
-        super().__init__(nargs="+", metavar="[CLASS=]SHARE", **options)
-        self.data = data
-
-    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
-        for index, word in enumerate(values):
-            name, equals, number = word.rpartition("=")
-            if self.data is not None and index and not _is_number(number):
-                namespace.data = [*(namespace.data or []), *values[index:]]
-                self.data.required = False
-                return
-            if not (_is_number(number) and 0 < float(number) < 1):
-                parser.error(f"--miss-rate: {word} is not a share between 0 and 1, such as 0.1 or fault=0.02")
-            if equals:
-                namespace.class_miss_rates = {**namespace.class_miss_rates, name: float(number)}
-            else:
-                namespace.miss_rate = float(number)
+def _add_aims(command: argparse.ArgumentParser, default: float | None) -> Callable[..., Any]:
+    """--miss-rate and --error-rate. Gives the function that adds another option which excludes them."""
+    command.set_defaults(class_miss_rates={})
+    add = command.add_mutually_exclusive_group().add_argument
+    about = f"the share of errors that may go unflagged (default: {default or 'as fitted'}); by class: 0.1 fault=0.02"
+    add("--miss-rate", action=_MissRate, default=default, metavar="[CLASS=]SHARE", help=about)
+    add("--error-rate", type=rate, metavar="SHARE", help="the share of the unflagged rows that may be wrong")
+    return add
 
 
 def add_fit_options(command: argparse.ArgumentParser) -> None:
-    command.set_defaults(class_miss_rates={})
     add = command.add_argument
     about_data = "tables (CSV, TSV, zip, Excel, Parquet), a folder of images by class, or a LIDAR folder"
-    data = add("data", nargs="+", action="extend", metavar="DATA", help=about_data)
+    add("data", nargs="+", metavar="DATA", help=about_data)
     add("--label", metavar="COL", help="the column to predict (tables only)")
     add("--out", type=user_path, required=True, metavar="DIR", help="the folder to write")
     add("--replace", action="store_true", help="replace a validator there even if it has learnt from updates")
     add("--time", metavar="COL", help="split by this time (default: a column of timestamps, if any)")
-    add("--group", metavar="COL", help="keep the rows of a machine, patient or drive together")
+    add("--group", metavar="COL", help="with --time, each row's machine; alone, groups that stay whole in the split")
     about_split = "time: the rows are in time order; random: they are independent"
     add("--split", choices=CHOICES["split"], default="auto", help=about_split)
     add("--drop", nargs="+", action="extend", default=[], metavar="COL", help="columns that are not inputs")
     add("--keep", nargs="+", action="extend", default=[], metavar="COL", help="inputs that would be left out")
     add("--task", choices=CHOICES["task"][1:], help="default: text, or at most 20 whole numbers, are classes")
     add("--tolerance", type=float, help="a regression is wrong if off by more (default: the model's standard error)")
-    about_miss_rate = "the share of errors that may go unflagged (default: 0.1), and by true class: 0.1 fault=0.02"
-    add("--miss-rate", action=_MissRates, data=data, default=0.1, help=about_miss_rate)
+    _add_aims(command, default=0.1)
     add("--confidence", type=share, default=0.9, help="of a guarantee (default: 0.9)")
-    add("--rate", type=share, help="dropout rate (default: 0.1, or your model's own)")
+    add("--network", action="store_true", help="on a table, train a network with dropout in place of boosted trees")
+    add("--rate", type=share, help="a network's dropout rate (default: 0.1, or your model's own)")
     add = command.add_argument_group("your own model").add_argument
     add("--model", type=user_path, metavar="FILE", help="a .keras or .h5 file")
     add("--predictions", metavar="COL", help="in place of a model, the column that holds another system's predictions")
@@ -121,13 +138,14 @@ def add_commands(commands: Any) -> None:
     add_fit_options(add_command(commands, "fit", "fit a validator on your data", run_fit))
 
     check = add_command(commands, "check", "print each row of DATA with its prediction and flag, as CSV", run_check)
-    check.set_defaults(class_miss_rates={})
     check.add_argument("validator", type=user_path, metavar="DIR", help="the validator's folder")
-    check.add_argument("data", type=user_path, metavar="DATA", help="a table, or a folder of images or LIDAR sweeps")
+    about_data = "a table, a folder of images or LIDAR sweeps, or - for CSV lines from standard input as they come"
+    check.add_argument("data", metavar="DATA", help=about_data)
     check.add_argument("--sort", action="store_true", help="the most suspect rows first")
-    threshold = check.add_mutually_exclusive_group().add_argument
-    threshold("--miss-rate", action=_MissRates, help="use the threshold for this miss rate instead")
-    threshold("--flag-share", type=share, metavar="SHARE", help="use the threshold that flags this share of usual rows")
+    about_budget = "flag this share of the rows: stuck and unreadable ones in any case, and then the most suspect"
+    _add_aims(check, default=None)("--flag-share", type=rate, metavar="SHARE", help=about_budget)
+    about_history = "go on from the earlier rows that this file remembers, and keep it up to date"
+    check.add_argument("--history", type=user_path, metavar="FILE", help=about_history)
     about_gate = f"exit with {GATE_FAILED} if"
     check.add_argument("--fail-above", type=share, default=1, metavar="SHARE", help=f"{about_gate} more are flagged")
     check.add_argument("--fail-on-drift", action="store_true", help=f"{about_gate} the rows drifted or a sensor stuck")
@@ -164,6 +182,8 @@ def validator_from(args: argparse.Namespace, folder: Path) -> "Validator":
         raise InputError(
             "--predictions names a column of a table, in place of a model. Leave out --model, or give a table."
         )
+    if args.network and (args.model or args.predictions):
+        raise InputError("--network trains a model. Leave it out, or leave out --model and --predictions.")
     validator_folder.check_destination(folder)
     if not args.replace:
         validator_folder.refuse_to_discard(folder, known={})
@@ -176,14 +196,18 @@ def validator_from(args: argparse.Namespace, folder: Path) -> "Validator":
         model = open_model(args.model)
     miss_rate = {None: args.miss_rate, **args.class_miss_rates} if args.class_miss_rates else args.miss_rate
     settings = {"miss_rate": miss_rate, "confidence": args.confidence, "rate": args.rate, "seed": args.seed or 0}
-    settings |= EFFORTS[args.profile]
+    settings |= EFFORTS[args.profile] | {"error_rate": args.error_rate}
+    if source.kind == "table" and not args.network:
+        settings["epochs"] = None
+        if args.rate is not None and model is None:
+            say("--rate is for a network's dropout, and the validator has none. --network trains one.")
     validator = fit_validator(source, model, args.predictions, calibration, args.classes, **settings)
-    validator.caveat_ = SMOKE_CAVEAT if args.profile == "smoke" else ""
+    validator.about_ = replace(validator.about_, caveat=SMOKE_CAVEAT if args.profile == "smoke" else "")
     return validator
 
 
-def save_and_describe(validator: "Validator", folder: Path, replace: bool) -> None:
-    validator.save(folder, replace)
+def save_and_describe(validator: "Validator", folder: Path, may_replace: bool) -> None:
+    validator.save(folder, may_replace)
     print(validator.report())
     say(f"Saved the validator in {folder}. It holds rows of your data. Its report is {folder / validator_folder.PAGE}.")
 
@@ -198,20 +222,27 @@ def _require(path: Path) -> None:
 
 
 def run_check(args: argparse.Namespace) -> int:
-    _require(args.data)
+    is_stream = args.data == "-"
+    if is_stream and (args.sort or args.flag_share):
+        raise InputError("--sort and --flag-share need all rows at once, so they cannot serve a stream. Give a file.")
+    if not is_stream:
+        _require(user_path(args.data))
     folder = validator_folder.locate(args.validator)
     from threadpoolctl import threadpool_limits
 
-    from nirvana_core.commands.checking import check_file
+    from nirvana_core.commands.checking import check_file, check_stream
     from nirvana_core.validator.opening import load
 
     validator = load(folder)
     miss_rates = args.class_miss_rates if args.miss_rate is None else {None: args.miss_rate, **args.class_miss_rates}
-    if miss_rates or args.flag_share is not None:
-        validator = validator.with_threshold(miss_rates or None, args.flag_share)
+    if miss_rates or args.flag_share or args.error_rate:
+        validator = validator.with_threshold(miss_rates or None, args.flag_share, args.error_rate)
         say(str(validator.promise_))
     with threadpool_limits(1, user_api="blas"):  # chunks of rows already fill the cores
-        findings = check_file(validator, args.data, sys.stdout.buffer, args.sort)
+        if is_stream:
+            findings = check_stream(validator, sys.stdin.fileno(), sys.stdout.buffer, args.history)
+        else:
+            findings = check_file(validator, user_path(args.data), sys.stdout.buffer, args.sort, args.history)
     if findings.flagged > args.fail_above:
         say(f"The share flagged is above the limit of {args.fail_above:.1%}.")
         return GATE_FAILED

@@ -8,14 +8,24 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from nirvana_core.commands.new_rows import CHECK_ID, Batch, ids_in, inputs_of, read_batches, time_columns, times_of
+from nirvana_core.commands.new_rows import (
+    CHECK_ID,
+    Batch,
+    ids_in,
+    inputs_of,
+    read_batches,
+    time_columns,
+    times_of,
+    without_apostrophes,
+)
 from nirvana_core.data import repeats
 from nirvana_core.data.tables.categories import to_codes
 from nirvana_core.data.tables.times import as_written, time_order
 from nirvana_core.errors import InputError, say
 from nirvana_core.validator.inputs import Preprocessed
 from nirvana_core.validator.ledger import Identities, Ledger, readings_of, same_rows
-from nirvana_core.validator.saving import hashes_of_format_2
+from nirvana_core.validator.migrations import hashes_of_format_2
+from nirvana_core.validator.trees import is_trees
 from nirvana_core.validator.validator import Validator
 
 
@@ -48,7 +58,7 @@ def _identify(validator: Validator, batches: Iterable[Batch], path: Path) -> Lab
     parts = [
         (
             batch.text.index + 1,
-            readings_of(batch.rows.X),
+            readings_of(batch.rows.X, batch.rows.machines),
             labels.as_floats(labels.encode(batch.labels)),
             ids_in(batch.text),
             time_columns(inputs, batch.text),
@@ -142,10 +152,10 @@ def _learnt_before(ledger: Ledger, file: LabelledFile, candidates: np.ndarray, a
 
 
 def _flags(batches: list[Batch], file: LabelledFile, needed: np.ndarray) -> np.ndarray | None:
-    if batches[0].flagged is None:
+    if batches[0].checked is None:
         say(f'{file.path} has no column "flagged", so its rows count as flagged if they would be now.')
         return None
-    cells = pd.concat([batch.flagged for batch in batches])
+    cells = pd.concat([batch.checked for batch in batches]).flagged
     codes = to_codes(cells, ["0", "1"])
     if (unreadable := needed & (codes < 0)).any():
         raise InputError(
@@ -153,6 +163,19 @@ def _flags(batches: list[Batch], file: LabelledFile, needed: np.ndarray) -> np.n
             f"{file.first(unreadable)}. Correct it."
         )
     return codes == 1
+
+
+def _predicted(batches: list[Batch], file: LabelledFile) -> np.ndarray | None:
+    """What the trees predicted at the time, if the file is what `check` printed."""
+    if batches[0].checked is None:
+        return None
+    checked = pd.concat([batch.checked for batch in batches])
+    if "prediction" not in checked:
+        raise InputError(
+            f'{file.path} has flags but no column "prediction". Keep that column, since an error counts against what '
+            "was predicted at the time."
+        )
+    return without_apostrophes(checked.prediction).to_numpy(object)
 
 
 def _update_from(validator: Validator, batches: list[Batch], file: LabelledFile, are_same: bool | None) -> bool:
@@ -164,7 +187,7 @@ def _update_from(validator: Validator, batches: list[Batch], file: LabelledFile,
         say(f"{file.path}: left out {timeless.sum():,} row(s) with no readable time, {file.first(timeless)}.")
         labelled &= ~timeless
 
-    rows = Preprocessed.joined([batch.rows for batch in batches])
+    rows = Preprocessed.joined([batch.rows for batch in batches])._replace(times=file.times)
     is_repeat = _repeats_in_file(file)
     is_new = labelled & ~is_repeat
     if len(ledger.format_2_hashes):
@@ -182,9 +205,10 @@ def _update_from(validator: Validator, batches: list[Batch], file: LabelledFile,
     order = order[new[0] : new[-1] + 1]  # the rows in between stay, as history
     labels = np.concatenate([batch.labels for batch in batches])
     labels = np.where(is_new, labels, "" if validator.training_.labels.classes else np.nan)
-    flagged = _flags(batches, file, is_new)
+    given = _flags(batches, file, is_new), _predicted(batches, file) if is_trees(validator.model) else None
+    flagged, predicted = (None if column is None else column[order] for column in given)
     before = validator.calibration_.policy.targets[0]
-    validator.update(rows.take(order), labels[order], None if flagged is None else flagged[order])
+    validator.update(rows.take(order), labels[order], flagged, predictions=predicted)
     validator.ledger_ = ledger.extended(identities[order[is_new[order]]])
     after = validator.calibration_.policy.targets[0]
     say(

@@ -15,6 +15,7 @@ from nirvana_core.data.arrays import Data, class_indices
 from nirvana_core.data.dependence import Dependence, find_dependence, find_repeats, replayed_rows, sort_keys
 from nirvana_core.data.images import load_images
 from nirvana_core.data.lidar import objects
+from nirvana_core.data.machines import machine_column
 from nirvana_core.data.scaling import encode
 from nirvana_core.data.sources import Source, is_simulation
 from nirvana_core.data.tables.columns import fold
@@ -56,13 +57,21 @@ def load_table(source: Source, classes: list[str], **options: Any) -> Data:
         keep=source.keep,
         task=source.task,
         classes=classes,
-        look_for_time=source.split != "random",
+        look_for_time=source.names_machines if source.group else source.split != "random",
         **options,
     )
+    inputs_are_fixed = bool(options.get("schema") or options.get("keep_all"))
+    if source.names_machines:
+        return _log_of_machines(table)
     if table.groups is not None:
         return _as_data(table)
     if table.time is not None and source.split != "random":
-        return _in_time_order(_as_data(_noting_tags(table)), table.time)
+        name = None if options.get("schema") else machine_column(table, excluded=source.keep)
+        if name is None:
+            return _in_time_order(_as_data(_noting_tags(table)), table.time)
+        note = f'Column "{name}" names several machines, each with its own history. If it is an input, --keep it.'
+        table = replace(table, notes=[*table.notes, note])
+        return _log_of_machines(_with_group_column(table, name, stays_an_input=inputs_are_fixed))
 
     names, values = _compact(table)
     if source.split == "time":
@@ -73,9 +82,9 @@ def load_table(source: Source, classes: list[str], **options: Any) -> Data:
         names, values = [*names, options["predictions"]], np.column_stack([values, key])
     found = find_dependence(values, table.y, names, identifiers=[names.index(name) for name in table.identifiers])
     if found.column is not None:
-        inputs_are_fixed = bool(options.get("schema") or options.get("keep_all"))
         name = names[found.column]
-        table = _with_group_column(table, name, stays_an_input=inputs_are_fixed or name in source.keep)
+        is_measured = name not in table.identifiers and table.features[name].dtype != "category"
+        table = _with_group_column(table, name, stays_an_input=inputs_are_fixed or name in source.keep or is_measured)
         found = replace(found, reason=f"{found.reason[:-1]}; --split random overrides this.")
     return _as_data(table).split_for(found)
 
@@ -111,12 +120,10 @@ def _compact(table: Labelled) -> tuple[list[str], np.ndarray]:
 
 
 def _with_group_column(table: Labelled, name: str, stays_an_input: bool) -> Labelled:
-    """The name of a group says nothing about a new group, so it stops being an input. A group's measurement stays."""
+    """The name of a group says nothing about a new group, so it stops being an input."""
     table = replace(table, group_column=name)
     others = tuple(column for column in table.schema.fields if column.name != name)
-    is_input = name in table.features
-    is_name = name in table.identifiers or table.features[name].dtype == "category"
-    if is_input and (stays_an_input or not is_name or not others):
+    if name in table.features and (stays_an_input or not others):
         kind = table.taken_for[name][0]
         return replace(table, taken_for=table.taken_for | {name: (kind, "also names the groups")})
     return replace(
@@ -156,9 +163,24 @@ def _as_data(table: Labelled) -> Data:
     )
 
 
+def _log_of_machines(table: Labelled) -> Data:
+    """It is split by time like any log. Without a time, each machine's rows are taken to span the same period."""
+    assert table.group_column
+    machines = table.text(table.group_column)
+    uses = table.taken_for
+    if table.group_column not in table.features:
+        uses = uses | {table.group_column: ("machine", f"{machines.map(fold).nunique():,} machines")}
+    data = replace(_as_data(replace(table, taken_for=uses)), groups=None, group_names=machines.to_numpy(object))
+    if table.time is not None:
+        return _in_time_order(data, table.time)
+    progress = machines.groupby(machines).cumcount() / machines.groupby(machines).transform("size")
+    return replace(data, ordered=True).take(np.argsort(progress.to_numpy(), kind="stable"))
+
+
 def _in_time_order(data: Data, times: np.ndarray) -> Data:
     data = replace(data, ordered=True)
-    hashes = repeats.at_times(repeats.row_hashes(data.X) + pd.util.hash_array(data.y), times)
+    machines = 0 if data.group_names is None else pd.util.hash_array(data.group_names)
+    hashes = repeats.at_times(repeats.row_hashes(data.X) + pd.util.hash_array(data.y) + machines, times)
     if repeats.has_copied_rows(hashes):  # exports that overlap
         is_copy = pd.Series(hashes).duplicated().to_numpy()
         data, times = data.without_copies(is_copy), times[~is_copy]

@@ -52,8 +52,11 @@ class Source:
                 raise InputError(f'{name} cannot be "{getattr(self, name)}". Choose from: {listed}.')
         if self.tolerance is not None and not self.tolerance > 0:
             raise InputError(f"The tolerance must be above 0, not {self.tolerance}.")
-        if self.time and self.group:
-            raise InputError("Give a time column or a group column, not both.")
+
+    @property
+    def names_machines(self) -> bool:
+        """Whether the groups are the machines of one log."""
+        return bool(self.group and (self.time or self.split == "time") and self.split != "random")
 
     @property
     def paths(self) -> list[Path]:

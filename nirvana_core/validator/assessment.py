@@ -1,7 +1,10 @@
 """What the model and the validator's signals are worth, measured on labelled rows."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
+from scipy.stats import fisher_exact
 
 from nirvana_core import scores
 from nirvana_core.validator.labels import Labels
@@ -11,6 +14,8 @@ from nirvana_core.validator.thresholds import Record
 BARELY_BETTER = 0.1  # of the way from a model that knows nothing to a perfect one
 LOW_RECALL = 0.25
 FEWEST_ROWS_OF_A_CLASS = 10
+FEWEST_LATEST_ROWS = 200
+WORSE = 1.5  # times as high, and higher by a point, and by more than chance
 
 
 def _missed(wrong: np.ndarray, error_score: np.ndarray) -> float:
@@ -43,36 +48,11 @@ def compare_signals(
     return pd.DataFrame(table, columns=["signal", "missed alone", "more missed without", "own accuracy"])
 
 
-def single_score_missed(
-    error_score: np.ndarray, measures: dict[str, np.ndarray], wrong: np.ndarray
-) -> dict[str, float]:
-    """The share of errors missed at 10% false alarms by the validator, and by each single uncertainty score."""
-    if not 0 < wrong.sum() < len(wrong):
-        return {}
-    singles = scores.single_scores(pd.DataFrame(measures))
-    return {"validator": _missed(wrong, error_score)} | {
-        str(name): _missed(wrong, score.to_numpy()) for name, score in singles.items()
-    }
-
-
-def better_predictor(table: pd.DataFrame) -> str:
-    """A sentence on whether a reference model alone predicts better than the model, from `Validator.contributions`."""
-    accuracy = table.groupby("signal")["own accuracy"].mean()
-    best = accuracy.drop("model").idxmax()
-    if accuracy[best] < accuracy["model"] + 0.01:
-        return f"No reference model predicts clearly better than the model itself ({accuracy['model']:.1%} right)."
-    return (
-        f'The reference model "{best}" predicts better than the model itself: it is right on {accuracy[best]:.1%} of '
-        f"rows, and the model on {accuracy['model']:.1%}. Consider using such a model instead."
-    )
-
-
 def recall_by_class(record: Record, labels: Labels) -> pd.DataFrame:
     """For each true class: its rows, how many the model finds, and how many of the others are not flagged."""
     rows = pd.DataFrame({"found": ~record.wrong, "unflagged": record.wrong & ~record.flagged, "rows": 1})
     table = rows.groupby(record.truth).sum()
     table["recall"] = table.found / table.rows
-    table["recall of the commonest answer"] = (table.index == table.rows.idxmax()).astype(float)
     return table.set_axis(pd.Index([labels.names[index] for index in table.index], name="class"))
 
 
@@ -109,17 +89,32 @@ def shortcomings(record: Record, labels: Labels) -> list[str]:
     return sentences
 
 
-def tradeoff(record: Record, points: int = 201) -> pd.DataFrame:
-    """The share of errors left unflagged against the share of rows flagged, as the threshold moves."""
-    order = np.argsort(-np.where(record.unusual, np.inf, record.error_score[:, -1]), kind="stable")
-    caught = np.concatenate([[0], np.cumsum(record.wrong[order])])
-    flagged = np.unique(np.linspace(0, len(record), points).round().astype(int))
-    missed = 1 - caught[flagged] / max(caught[-1], 1)
-    return pd.DataFrame({"rows flagged": flagged / len(record), "errors unflagged": missed})
+class Periods(NamedTuple):
+    earlier: Record
+    latest: Record
 
 
-def over_time(record: Record, stretches: int = 60) -> pd.DataFrame:
-    """For each stretch of rows, by its first row: the shares that are flagged, wrong, and wrong but not flagged."""
-    length = max(10, -(-len(record) // stretches))
-    rows = {"flagged": record.flagged, "wrong": record.wrong, "wrong and not flagged": record.wrong & ~record.flagged}
-    return pd.DataFrame(rows).groupby(np.arange(len(record)) // length * length).mean()
+def periods(record: Record) -> Periods:
+    """The latest rows are those of the last update, or of as many as make 200 rows. Without one, the last fifth."""
+    start = int(np.searchsorted(record.update, max(record.update[-FEWEST_LATEST_ROWS:][0], 1)))
+    if not 0 < start < len(record):
+        start = len(record) * 4 // 5
+    return Periods(record[:start], record[start:])
+
+
+def outcomes(record: Record) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"wrong": record.wrong, "flagged": record.flagged, "wrong and not flagged": record.wrong & ~record.flagged}
+    )
+
+
+def worsened(record: Record) -> list[tuple[str, float, float]]:
+    """Those `outcomes` that have lately become clearly more frequent, each with its earlier and its latest share."""
+    earlier, latest = map(outcomes, periods(record))
+    found = []
+    for name in latest:
+        before, now = earlier[name].mean(), latest[name].mean()
+        counts = [[column.sum(), (~column).sum()] for column in (latest[name], earlier[name])]
+        if now > max(WORSE * before, before + 0.01) and fisher_exact(counts, "greater").pvalue < 0.001:
+            found.append((str(name), before, now))
+    return found

@@ -1,16 +1,21 @@
 """Whether new rows as a whole are unlike the labelled rows that the validator knows."""
 
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from scipy.stats import ks_2samp
 
+from nirvana_core.validator.history import by_machine
+from nirvana_core.validator.training_rows import FeatureSpace
+
 MOST_ROWS = 5_000
 FEWEST_ROWS = 20
 SMALLEST_SHIFT = 0.1  # in Kolmogorov-Smirnov distance
 FALSE_ALARMS = 0.001
 MOST_STRETCHES = 20
+MOST_WARNINGS = 5  # of each kind
 
 
 def _thinned(rows: np.ndarray) -> np.ndarray:
@@ -59,17 +64,26 @@ class Reference:
     rows: np.ndarray  # in order of time or of group
     count: int  # of the rows that these were drawn from
     are_dependent: bool
+    machines: np.ndarray
 
     @classmethod
-    def fit(cls, features: np.ndarray, distance: np.ndarray, are_dependent: bool) -> Self:
-        return cls(_thinned(compared_columns(features, distance)), len(features), are_dependent)
+    def fit(cls, features: np.ndarray, distance: np.ndarray, machines: np.ndarray, are_dependent: bool) -> Self:
+        return cls(_thinned(compared_columns(features, distance)), len(features), are_dependent, _thinned(machines))
 
-    def extended(self, features: np.ndarray, distance: np.ndarray) -> Self:
+    def extended(self, features: np.ndarray, distance: np.ndarray, machines: np.ndarray) -> Self:
         """With newly labelled rows, which push out the oldest."""
-        new = compared_columns(features, distance)[-max(self.count, MOST_ROWS) :]
+        new = np.arange(len(features))[-max(self.count, MOST_ROWS) :]
         new = new[np.random.default_rng(0).random(len(new)) < MOST_ROWS / self.count]
-        rows = np.concatenate([self.rows, new])[-MOST_ROWS:]
-        return replace(self, rows=rows, count=max(self.count, len(rows)))
+        rows = np.concatenate([self.rows, compared_columns(features[new], distance[new])])[-MOST_ROWS:]
+        machines = np.concatenate([self.machines, machines[new]])[-MOST_ROWS:]
+        return replace(self, rows=rows, count=max(self.count, len(rows)), machines=machines)
+
+    def of_machine(self, name: str) -> Self:
+        """That machine's own rows. One that has too few is compared with all."""
+        own = self.machines == name
+        if own.sum() < FEWEST_ROWS:
+            return self
+        return replace(self, rows=self.rows[own], count=round(self.count * own.mean()), machines=self.machines[own])
 
     def _usual_shifts(self, count: int) -> np.ndarray:
         """How far a stretch of this many rows differs from the whole without any drift."""
@@ -87,3 +101,44 @@ class Reference:
             if is_clear.any():
                 return is_clear * np.maximum(shifts - self._usual_shifts(sample.count), 0)
         return np.zeros(self.rows.shape[1])
+
+
+def _first_few(warnings: list[str]) -> list[str]:
+    left_out = len(warnings) - MOST_WARNINGS
+    return warnings if left_out <= 0 else [*warnings[:MOST_WARNINGS], f"There are {left_out:,} more such cases."]
+
+
+def _where(shifts: np.ndarray, space: FeatureSpace) -> str:
+    if not (space.names and shifts[:-1].any()):
+        return ""
+    by_input, names = space.by_input(shifts[None, :-1])
+    most = [names[index] for index in np.argsort(-by_input[0])[:3] if by_input[0, index] > 0]
+    return f", most in {', '.join(most)}"
+
+
+class Watch:
+    """Looks for drift and stuck sensors in rows that come in any number of batches, machine by machine."""
+
+    def __init__(self) -> None:
+        self._samples: defaultdict[str, Sample] = defaultdict(Sample)
+        self._stuck_rows: Counter[tuple[str, int]] = Counter()  # by machine and column
+
+    def add(self, features: np.ndarray, distance: np.ndarray, stuck: np.ndarray, machines: np.ndarray) -> None:
+        compared = compared_columns(features, distance)
+        for machine, rows in by_machine(machines).items():
+            self._samples[machine].add(compared[rows])
+            counts = stuck[rows].sum(axis=0)
+            for column in np.flatnonzero(counts):
+                self._stuck_rows[machine, int(column)] += int(counts[column])
+
+    def findings(self, reference: Reference, space: FeatureSpace) -> tuple[list[str], list[str]]:
+        """Sentences on stuck sensors, and on drift."""
+        stuck, drifted = [], []
+        for (machine, column), rows in self._stuck_rows.items():
+            of_machine = f' of machine "{machine}"' if machine else ""
+            stuck.append(f'The sensor "{space.names[column]}"{of_machine} is stuck in {rows:,} rows.')
+        for machine, sample in self._samples.items():
+            if (shifts := reference.of_machine(machine).shifts(sample)).any():
+                which = f'The rows of machine "{machine}"' if machine else "These rows"
+                drifted.append(f"{which} have drifted from the calibration rows{_where(shifts, space)}.")
+        return _first_few(stuck), _first_few(drifted)

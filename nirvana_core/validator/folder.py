@@ -15,7 +15,7 @@ from nirvana_core.errors import InputError
 from nirvana_core.storage import BOOKKEEPING, Destination, checksum, checksums, finish_writing
 
 R = TypeVar("R")
-FORMAT = 3
+FORMAT = 4
 HEADER = "validator.json"  # the format, the settings, the preprocessing, and the checksums of the other files
 STATE = "state.json"
 ARRAYS = "arrays.npz"

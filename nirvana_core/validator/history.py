@@ -1,23 +1,45 @@
 """What the earlier rows of a log say about each row: recent levels, and sensors that have stopped moving.
 
 Everything here looks only backwards and carries its state from call to call, so a log gives the same result whether
-it comes whole, in chunks or one row at a time.
+it comes whole, in chunks or one row at a time. Where a log holds several machines, each has a history of its own.
 """
 
+import re
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy.signal import lfilter
 
+ANY_MACHINE = ""  # the name of the machine where none is given
 RECENT_HALF_LIFE = 3  # rows
 LONGER_HALF_LIFE = 20
+SLOW_HALF_LIFE = 200
 GLITCH = 10  # standard deviations; a wilder value would linger in the moving averages for hundreds of rows
 LARGEST_STEP = 2  # standard deviations; so that one jump does not make a log look shuffled
 FEWEST_EARLIER_ROWS = 5  # before that, a row is judged alone
 SHUFFLED_RATIO = 1.7  # of squared steps to variance (von Neumann's ratio), which is 2 for shuffled rows
 FEWEST_CHANGES = 20  # a column that changed less often is a setting, not a sensor
 SHORTEST_STUCK_RUN = 6
+
+
+def machine_names(values: Any) -> np.ndarray:
+    """One spelling for each machine, whether it comes from a file or from Python.
+
+    >>> machine_names(["Pump  A ", 3.0, "3", None]).tolist()
+    ['pump a', '3', '3', '']
+    """
+    codes, different = pd.factorize(np.asarray(values, object))
+    names = [re.sub(r"^(\d+)[.,]0+$", r"\1", " ".join(str(name).casefold().split())) for name in different]
+    return np.array([*names, ANY_MACHINE])[codes]
+
+
+def by_machine(machines: np.ndarray) -> dict[str, np.ndarray | slice]:
+    """The rows of each machine."""
+    if (machines == machines[0]).all():
+        return {str(machines[0]): slice(None)}
+    return {str(name): rows for name, rows in pd.Series(machines).groupby(machines).indices.items()}
 
 
 @dataclass(frozen=True)
@@ -28,12 +50,13 @@ class Averages:
     last: np.ndarray
     recent: np.ndarray
     longer: np.ndarray
+    slow: np.ndarray
     movement: np.ndarray  # of squared steps, and of squared distances from the longer average
 
     @classmethod
     def before(cls, features: np.ndarray) -> Self:
         zeros = np.zeros(features.shape[1])
-        return cls(0, np.clip(features[0], -GLITCH, GLITCH), zeros, zeros, np.zeros(2))
+        return cls(0, np.clip(features[0], -GLITCH, GLITCH), zeros, zeros, zeros, np.zeros(2))
 
 
 def _moving_average(
@@ -50,16 +73,19 @@ def _squared(differences: np.ndarray) -> np.ndarray:
     return np.minimum(np.square(differences), LARGEST_STEP**2).mean(axis=1)
 
 
-def step_limit(features: np.ndarray) -> float:
+def step_limit(features: np.ndarray, machines: np.ndarray) -> float:
     """A mean squared step that lies halfway between this log's and that of its rows in random order."""
-    shuffled = features[np.random.default_rng(0).permutation(len(features))]
+    order = np.random.default_rng(0).permutation(len(features))
+    shuffled = features[order[np.argsort(machines[order], kind="stable")]]
+    features = features[np.argsort(machines, kind="stable")]
     return float(_squared(np.diff(features, axis=0)).mean() + _squared(np.diff(shuffled, axis=0)).mean()) / 2
 
 
 def with_history(
-    features: np.ndarray, state: Averages | None = None, limit: float = np.inf
+    features: np.ndarray, state: Averages | None = None, limit: float = np.inf, with_slow: bool = False
 ) -> tuple[np.ndarray, np.ndarray, Averages]:
-    """Each row beside its inputs' recent level and their distance from the longer-term level.
+    """Each row beside its inputs' recent level and their distance from the longer-term level, and `with_slow`
+    also from the level over hundreds of rows.
 
     Also gives whether each row continues a sequence, and the new state. Rows do not if they jump about as shuffled
     rows would, by more than `limit`.
@@ -75,9 +101,26 @@ def with_history(
     looks_shuffled = (movement[:, 0] > limit) & (movement[:, 0] > SHUFFLED_RATIO * movement[:, 1])
     has_predecessors = state.rows + np.arange(len(features)) >= FEWEST_EARLIER_ROWS
 
-    new_state = Averages(state.rows + len(features), clipped[-1], recent_state, longer_state, movement_state)
-    widened = np.hstack([features, recent, features - longer], dtype=np.float32)
-    return widened, has_predecessors & ~looks_shuffled, new_state
+    blocks, slow_state = [features, recent, features - longer], state.slow
+    if with_slow:
+        slow, slow_state = _moving_average(clipped, SLOW_HALF_LIFE, state.slow, state.rows)
+        blocks.append(features - slow)
+    rows = state.rows + len(features)
+    new_state = Averages(rows, clipped[-1], recent_state, longer_state, slow_state, movement_state)
+    return np.hstack(blocks, dtype=np.float32), has_predecessors & ~looks_shuffled, new_state
+
+
+def with_each_machines_history(
+    features: np.ndarray, machines: np.ndarray, states: dict[str, Averages], limit: float, with_slow: bool
+) -> tuple[np.ndarray, np.ndarray, dict[str, Averages]]:
+    """`with_history`, for rows of any number of machines."""
+    widened = np.empty((len(features), features.shape[1] * (3 + with_slow)), np.float32)
+    in_sequence, states = np.empty(len(features), bool), dict(states)
+    for name, rows in by_machine(machines).items():
+        widened[rows], in_sequence[rows], states[name] = with_history(
+            features[rows], states.get(name), limit, with_slow
+        )
+    return widened, in_sequence, states
 
 
 @dataclass(frozen=True)
@@ -137,3 +180,51 @@ class Sensors:
         longest = np.where(readings == self.resting_value, self.longest_at_rest, self.longest_otherwise)
         is_stuck = (lengths > 2 * np.maximum(longest, self.longest_otherwise)) & (lengths >= SHORTEST_STUCK_RUN)
         return is_stuck, Runs(readings[-1], lengths[-1])
+
+
+def sensors_by_machine(values: np.ndarray, machines: np.ndarray, known: dict[str, Sensors]) -> dict[str, Sensors]:
+    """The `known` sensors, having seen these rows. Those of ANY_MACHINE see all rows, and serve for a new machine."""
+    parts = by_machine(machines)
+    if list(parts) != [ANY_MACHINE]:
+        parts[ANY_MACHINE] = np.argsort(machines, kind="stable")
+    sensors = dict(known)
+    for name, rows in parts.items():
+        sensors[name] = known[name].having_seen(values[rows]) if name in known else Sensors.fit(values[rows])
+    return sensors
+
+
+def stuck_by_machine(
+    values: np.ndarray, machines: np.ndarray, sensors: dict[str, Sensors], runs: dict[str, Runs]
+) -> tuple[np.ndarray, dict[str, Runs]]:
+    """Which cells of `values` come from a stuck sensor, and the new state."""
+    stuck, runs = np.zeros(values.shape, bool), dict(runs)
+    for name, rows in by_machine(machines).items():
+        own = sensors.get(name, sensors[ANY_MACHINE])
+        cells = np.ix_(np.arange(len(values))[rows], own.columns)
+        stuck[cells], runs[name] = own.stuck(values[rows], runs.get(name))
+    return stuck, runs
+
+
+@dataclass(frozen=True)
+class History:
+    """All that is remembered of a log's earlier rows, by machine."""
+
+    averages: dict[str, Averages]
+    runs: dict[str, Runs]
+
+    def to_dict(self) -> dict[str, Any]:
+        """As JSON can hold it."""
+        return {
+            name: {key: np.asarray(value).tolist() for key, value in vars(averages).items()}
+            | {"readings": self.runs[name].last.tolist(), "held for": self.runs[name].lengths.tolist()}
+            for name, averages in self.averages.items()
+        }
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Self:
+        averages, runs = {}, {}
+        for name, state in stored.items():
+            arrays = [np.array(state[key]) for key in ("last", "recent", "longer", "slow", "movement")]
+            averages[name] = Averages(state["rows"], *arrays)
+            runs[name] = Runs(np.array(state["readings"], np.float32), np.array(state["held for"], int))
+        return cls(averages, runs)

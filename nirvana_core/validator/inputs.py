@@ -15,6 +15,7 @@ from nirvana_core.data.tables.numbers import to_numbers
 from nirvana_core.data.tables.schema import Schema
 from nirvana_core.data.tables.times import time_order
 from nirvana_core.errors import InputError
+from nirvana_core.validator.history import machine_names
 from nirvana_core.validator.labels import Labels
 
 
@@ -25,6 +26,7 @@ class Preprocessed(NamedTuple):
     problems: np.ndarray  # what is wrong with each row, or ""
     predictions: np.ndarray | None = None  # another system's, if they came in a column
     times: np.ndarray | None = None  # by which `fit` and `calibrate` tell rows with equal readings apart
+    machines: np.ndarray | None = None  # if they came in a column
 
     @classmethod
     def sound(
@@ -35,16 +37,14 @@ class Preprocessed(NamedTuple):
 
     @classmethod
     def joined(cls, batches: list["Preprocessed"]) -> "Preprocessed":
-        predictions = [batch.predictions for batch in batches if batch.predictions is not None]
-        return cls(
-            np.concatenate([batch.X for batch in batches]),
-            np.concatenate([batch.problems for batch in batches]),
-            np.concatenate(predictions) if predictions else None,
-        )
+        columns: list[Any] = [
+            None if parts[0] is None else np.concatenate(parts) for parts in zip(*batches, strict=True)
+        ]
+        return cls(*columns)
 
     def take(self, rows: np.ndarray) -> "Preprocessed":
-        predictions, times = (None if column is None else column[rows] for column in (self.predictions, self.times))
-        return Preprocessed(np.asarray(self.X[rows]), self.problems[rows], predictions, times)
+        columns: list[Any] = [None if column is None else np.asarray(column[rows]) for column in self]
+        return Preprocessed(*columns)
 
 
 def image_inputs(files: list[Path], shape: tuple[int, ...] | None) -> np.ndarray:
@@ -59,6 +59,11 @@ def image_inputs(files: list[Path], shape: tuple[int, ...] | None) -> np.ndarray
     return pixels
 
 
+def _column(table: pd.DataFrame, name: str, source: str) -> pd.Series:
+    names = [str(column) for column in table.columns]
+    return table.iloc[:, names.index(find_column(name, names, source))]
+
+
 @dataclass(frozen=True)
 class Inputs:
     kind: str  # "table", "images" or "points"
@@ -69,6 +74,7 @@ class Inputs:
     scaling: Scaling | None = None
     predictions: str | None = None  # the column that holds another system's predictions
     whole_numbers: bool = False  # the model takes integers, such as identifiers, which float32 would round
+    machine: str | None = None  # the column that names each row's machine, in a log of several
 
     @property
     def names(self) -> list[str]:
@@ -94,14 +100,14 @@ class Inputs:
         """From a chunk of a table's file."""
         assert self.schema
         X, problems = self.schema.read_text(text, source)
-        return Preprocessed(self.scaled(X), problems, self.predictions_in(text, source))
+        machines = None if self.machine is None else machine_names(_column(text, self.machine, source))
+        return Preprocessed(self.scaled(X), problems, self.predictions_in(text, source), machines=machines)
 
     def predictions_in(self, table: pd.DataFrame, source: str) -> np.ndarray | None:
         """The column of another system's predictions."""
         if self.predictions is None:
             return None
-        names = [str(name) for name in table.columns]
-        cells = table.iloc[:, names.index(find_column(self.predictions, names, source))]
+        cells = _column(table, self.predictions, source)
         if cells.dtype.kind in "biuf":
             return cells.to_numpy()
         return self.typed_predictions(cells.astype("str").fillna(""))
@@ -119,7 +125,8 @@ class Inputs:
             return self.read(pd.DataFrame([row]) if self.kind == "points" else [row])
         x, problem = self.schema.read_row(row)
         given = self._any_predictions(pd.DataFrame([row])) if self.predictions else None
-        return Preprocessed(self.scaled(x[None]), np.array([problem], object), given)
+        machines = machine_names([row[self.machine]]) if self.machine and self.machine in row else None
+        return Preprocessed(self.scaled(x[None]), np.array([problem], object), given, machines=machines)
 
     def _any_predictions(self, table: pd.DataFrame) -> np.ndarray | None:
         """In Python they may come as an argument instead."""
@@ -140,7 +147,8 @@ class Inputs:
                 raise InputError(f"Give a DataFrame, or rows of these columns in this order: {', '.join(columns)}.")
             raw = pd.DataFrame(raw, columns=columns)
         X, problems = self.schema.read_frame(raw)
-        return Preprocessed(self.scaled(X), problems, self._any_predictions(raw))
+        machines = machine_names(raw[self.machine]) if self.machine and self.machine in raw else None
+        return Preprocessed(self.scaled(X), problems, self._any_predictions(raw), machines=machines)
 
     def _read_images(self, files: Any) -> Preprocessed:
         X = image_inputs([Path(file) for file in files], self.shape if len(self.shape) == 3 else None)

@@ -5,7 +5,6 @@ Each reads the leading `inputs` columns of a table and predicts (rows, classes) 
 """
 
 import functools
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -15,7 +14,6 @@ from scipy.special import expit, softmax
 
 MOST_ROWS_A_TREE = 8_000
 MOST_VALUES_A_TREE = 50_000  # leaves times classes
-TREES_TO_EXPLAIN = 12
 STEPS_AT_ONCE = 6  # down the trees, before the rows that have reached a leaf are set aside
 MOST_NEIGHBOURS = 8_000
 NETWORK_ROWS = 60_000  # that the small network is shown, repeats included
@@ -32,7 +30,6 @@ class Forest:
     feature: np.ndarray
     threshold: np.ndarray
     value: np.ndarray  # (nodes, classes) of shares, or (nodes, 1) of means
-    depth: int
 
     @classmethod
     def fit(cls, X: np.ndarray, y: np.ndarray, classes: int, seed: int, trees: int, features_a_split: float) -> Self:
@@ -68,7 +65,6 @@ class Forest:
             np.concatenate([tree.feature for tree in trees]).clip(0).astype(np.int32),
             threshold,
             np.concatenate([tree.value[:, 0] for tree in trees]).astype(np.float32),
-            max(tree.max_depth for tree in trees),
         )
 
     @functools.cached_property
@@ -76,48 +72,25 @@ class Forest:
         """`feature` and `children` in the type that NumPy indexes with, which saves a conversion at every step."""
         return self.feature.astype(np.intp), self.children.astype(np.intp)
 
-    def _walk(self, X: np.ndarray, trees: int | None = None) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
+    def predict(self, X: np.ndarray) -> np.ndarray:
         """Take all rows down all trees at once, a few steps at a time.
 
-        Yields which walks are still going, and the nodes that they passed. Walk w is row w % rows in tree w // rows,
-        an order that keeps each tree's nodes in the processor's cache.
+        Walk w is row w % rows in tree w // rows, an order that keeps each tree's nodes in the processor's cache.
         """
         feature, children = self._tables
         cells = np.ascontiguousarray(X).ravel()
-        nodes = np.repeat(self.roots[:trees].astype(np.intp), len(X))
-        walks = np.arange(len(nodes))
+        nodes = np.repeat(self.roots.astype(np.intp), len(X))
+        walks, leaves = np.arange(len(nodes)), np.empty_like(nodes)
         row_starts = walks % len(X) * X.shape[1]
-        for _ in range(0, self.depth + 1, STEPS_AT_ONCE):
-            path = [nodes]
+        while len(walks):
             for _ in range(STEPS_AT_ONCE):
                 goes_right = cells[row_starts + feature[nodes]] > self.threshold[nodes]
                 nodes = children[nodes + nodes + goes_right]
-                path.append(nodes)
-            yield walks, path
+            leaves[walks] = nodes
             goes_on = (children[nodes + nodes] != nodes).nonzero()[0]
-            if not len(goes_on):
-                return
             nodes, row_starts, walks = nodes[goes_on], row_starts[goes_on], walks[goes_on]
-
-    def predict(self, X: np.ndarray) -> np.ndarray:
-        leaves = np.empty(len(self.roots) * len(X), np.intp)
-        for walks, path in self._walk(X):
-            leaves[walks] = path[-1]
         values = self.value.take(leaves, axis=0).reshape(len(self.roots), len(X), -1)
         return values.sum(axis=0, dtype=float) / len(self.roots)
-
-    def attribute(self, X: np.ndarray, disagreement: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
-        """How much the splits on each input raise `disagreement(nodes, rows)` along each row's paths.
-
-        This is Saabas' attribution. Gives (rows, inputs).
-        """
-        totals = np.zeros(len(X) * self.inputs)
-        for walks, path in self._walk(X, TREES_TO_EXPLAIN):
-            nodes, rows = np.array(path), walks % len(X)
-            levels = disagreement(nodes, rows)
-            cells = rows * self.inputs + self.feature[nodes[:-1]]
-            totals += np.bincount(cells.ravel(), (levels[1:] - levels[:-1]).ravel(), len(totals))
-        return totals.reshape(len(X), self.inputs) / len(self.roots[:TREES_TO_EXPLAIN])
 
 
 @dataclass(frozen=True)
@@ -130,7 +103,9 @@ class Boosting:
         object.__setattr__(self, "booster", lightgbm.Booster(model_str=self.trees))
 
     @classmethod
-    def fit(cls, X: np.ndarray, y: np.ndarray, classes: int, seed: int, rounds: int, leaves: int = 16) -> Self:
+    def fit(
+        cls, X: np.ndarray, y: np.ndarray, classes: int, seed: int, rounds: int, leaves: int = 16, bins: int = 63
+    ) -> Self:
         if classes > 2:
             objective = {"objective": "multiclass", "num_class": classes}
         else:
@@ -141,7 +116,7 @@ class Boosting:
             "min_data_in_leaf": 10,
             "feature_fraction_bynode": 0.3,
             "lambda_l2": 1,
-            "max_bin": 63,
+            "max_bin": bins,
             "seed": seed,
             "num_threads": 1,  # several models and chunks already run side by side
             "force_col_wise": True,  # or LightGBM chooses by timing both ways
@@ -149,6 +124,10 @@ class Boosting:
         }
         booster = lightgbm.train(objective | settings, lightgbm.Dataset(X, y), rounds)
         return cls(X.shape[1], classes, booster.model_to_string())
+
+    def gains(self) -> np.ndarray:
+        """How much the splits on each input lowered the loss."""
+        return vars(self)["booster"].feature_importance("gain")
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         output = vars(self)["booster"].predict(X[:, : self.inputs], num_threads=1)
@@ -205,12 +184,10 @@ class Neighbours:
     starts: np.ndarray  # where each class begins
 
     @classmethod
-    def fit(cls, X: np.ndarray, y: np.ndarray, classes: int, seed: int) -> Self:
+    def fit(cls, X: np.ndarray, y: np.ndarray, classes: int, seed: int, most: int = MOST_NEIGHBOURS) -> Self:
         rows = np.random.default_rng(seed).permutation(len(y))
-        if classes:  # every class keeps at least one row
-            rows = np.union1d(rows[:MOST_NEIGHBOURS], rows[np.unique(y[rows], return_index=True)[1]])
-        else:
-            rows = rows[:MOST_NEIGHBOURS]
+        one_of_each_class = rows[np.unique(y[rows], return_index=True)[1]]
+        rows = np.union1d(rows[:most], one_of_each_class) if classes else rows[:most]
         rows = rows[np.argsort(y[rows], kind="stable")]
         terms = np.vstack([-2 * X[rows].T, np.square(X[rows]).sum(axis=1)])
         starts = np.searchsorted(y[rows], np.arange(classes)) if classes else np.zeros(1, int)
@@ -247,3 +224,6 @@ class Neighbours:
         X = X[:, : self.inputs]
         parts = np.array([np.square(self._offsets(X, rows)) for rows in self._nearest_rows(X).T])
         return parts[parts.sum(axis=2).argmin(axis=0), np.arange(len(X))]
+
+
+Learner = Forest | Boosting | SmallNetwork | Neighbours

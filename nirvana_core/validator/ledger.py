@@ -37,8 +37,10 @@ class Identities(ColumnsOfRows):
         return cls(zeros, zeros, readings, zeros + readings.sum(), np.full(len(label), np.nan), label)
 
 
-def readings_of(X: np.ndarray) -> np.ndarray:
-    return repeats.row_hashes(X.reshape(len(X), int(np.prod(X.shape[1:]))))
+def readings_of(X: np.ndarray, machines: np.ndarray | None = None) -> np.ndarray:
+    """Two machines may have the same readings at the same time, as when both are off."""
+    hashes = repeats.row_hashes(X.reshape(len(X), int(np.prod(X.shape[1:]))))
+    return hashes if machines is None else hashes + pd.util.hash_array(machines.astype(object))
 
 
 def _telling_length(old: np.ndarray, new: np.ndarray) -> int:

@@ -1,116 +1,138 @@
-"""Judging rows as they come, with a memory of those before them, and saying why each is flagged."""
+"""Judging rows as they come, with a memory of those before them."""
 
-from collections import Counter
+import hashlib
+import json
+from collections import deque
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
-from nirvana_core.parallel import in_chunks
-from nirvana_core.validator import drift, history
+from nirvana_core.data.repeats import row_hashes
+from nirvana_core.errors import InputError
+from nirvana_core.storage import write_text
+from nirvana_core.validator import reasons
 from nirvana_core.validator.calibration import Calibration, Scored, score
+from nirvana_core.validator.drift import Watch
+from nirvana_core.validator.history import History
 from nirvana_core.validator.inputs import Inputs
-from nirvana_core.validator.signals import CHUNK_ROWS
-from nirvana_core.validator.thresholds import LIKELY, Flags
-from nirvana_core.validator.training_rows import FeatureSpace, Observed, TrainingRows
+from nirvana_core.validator.policy import within_budget
+from nirvana_core.validator.thresholds import Flags
+from nirvana_core.validator.training_rows import Observed, TrainingRows
 
-LIKELY_WRONG = "likely wrong"
-POSSIBLY_WRONG = "possibly wrong"
-MAKING_UP = "flagged to make up for missed errors"
-FAR = "far from the training data"
-STUCK = "stuck sensor"
-SECOND_INPUT = 0.5  # a second input is named if it counts at least this much of the first
 COLUMNS = pd.Index(["prediction", "p_wrong", "flagged", "reason", "entropy", "variance"])
+FAR, FAULTY = 1, 2  # the urgency of a row that is far from the known ones, and of one that is stuck or unreadable
+REMEMBERED_ROWS = 200_000
+HISTORY_FORMAT = 1
 
 
-def _naming(shares: np.ndarray, space: FeatureSpace, lead_in: str) -> np.ndarray:
-    """For each row of (rows, features), `lead_in` and the one or two inputs with the largest shares."""
-    if not space.names:
-        return np.full(len(shares), "", object)
-    shares, names = space.by_input(shares)
-    # If no input speaks against a prediction, those that weigh most in the judgement are named.
-    shares = np.where(shares.max(axis=1, keepdims=True) > 0, shares, np.abs(shares))
-    ranked = np.argsort(-shares, axis=1)[:, :2]
-    top = np.take_along_axis(shares, ranked, axis=1)
-    words = np.array(names, object)[ranked]
-    phrases = lead_in + words[:, 0]
-    if len(names) > 1:
-        has_second = top[:, 1] >= SECOND_INPUT * top[:, 0]
-        phrases[has_second] += " and " + words[has_second, 1]
-    return np.where(top[:, 0] > 0, phrases, "")
+class GivenPredictions:
+    """The trees' latest predictions. Updates change the trees, and an error counts against what they said then."""
+
+    def __init__(self) -> None:
+        self._batches: deque[tuple[np.ndarray, np.ndarray]] = deque()
+        self._rows = 0
+
+    def add(self, values: np.ndarray, prediction: np.ndarray) -> None:
+        self._batches.append((row_hashes(values), prediction))
+        self._rows += len(prediction)
+        while self._rows - len(self._batches[0][1]) >= REMEMBERED_ROWS:
+            self._rows -= len(self._batches.popleft()[1])
+
+    def find(self, values: np.ndarray) -> np.ndarray | None:
+        """What these rows got when they were last checked one after another. None if they never were."""
+        batches = list(self._batches)
+        wanted = row_hashes(values)
+        position = b"".join(hashes.tobytes() for hashes, _ in batches).rfind(wanted.tobytes())
+        if position < 0:
+            return None
+        first = position // wanted.itemsize
+        return np.concatenate([prediction for _, prediction in batches])[first : first + len(wanted)]
 
 
-def for_error_score(flags: Flags, disagreement: np.ndarray, space: FeatureSpace) -> np.ndarray:
-    """`disagreement` is how much each feature turns the reference models against the prediction."""
-    words = np.where(flags.p_wrong > LIKELY, LIKELY_WRONG, POSSIBLY_WRONG).astype(object)
-    reasons = words + _naming(disagreement, space, ", going by ")
-    return np.where(flags.flags_all & (flags.p_wrong <= LIKELY), MAKING_UP, reasons)
-
-
-def for_distance(parts: np.ndarray, space: FeatureSpace) -> np.ndarray:
-    """`parts` is each feature's part of the squared distance to the nearest labelled row."""
-    return FAR + _naming(parts, space, " in ")
-
-
-def for_stuck_sensors(stuck: np.ndarray, names: list[str]) -> np.ndarray:
-    """`stuck` is (rows, sensors), with at least one in each row."""
-    patterns, rows = np.unique(stuck, axis=0, return_inverse=True)
-    reasons = []
-    for pattern in patterns:
-        named = list(dict.fromkeys(name for name, is_stuck in zip(names, pattern, strict=True) if is_stuck))
-        reasons.append(f"{STUCK}: {', '.join(named)}")
-    return np.array(reasons, object)[rows.ravel()]
+def finished(verdicts: dict[str, np.ndarray], flag_share: float | None) -> dict[str, np.ndarray]:
+    """The columns that users see, from those of `Monitor.judge` for all rows of a file."""
+    columns = {name: verdicts[name] for name in COLUMNS if name in verdicts}
+    if flag_share is not None:
+        columns["flagged"] = within_budget(flag_share, verdicts["urgency"] == FAULTY, verdicts["p_wrong"])
+        if "reason" in columns:
+            columns["reason"] = np.where(columns["flagged"], columns["reason"], "")
+    return columns
 
 
 class Calibrated(Protocol):
     """What a monitor needs of its validator."""
 
     training_: TrainingRows
-    calibration_: Calibration
     inputs_: Inputs | None
+    given_: GivenPredictions
 
-    def observe(self, X: Any, predictions: Any = None) -> Observed: ...
+    @property
+    def calibration_(self) -> Calibration: ...
+
+    def observe(self, X: Any, predictions: Any = None, groups: Any = None) -> Observed: ...
 
 
 class Monitor:
     """From `Validator.monitor()`. It follows the validator through its updates. Give it a log's rows oldest first."""
 
-    def __init__(self, validator: Calibrated) -> None:
+    def __init__(self, validator: Calibrated, history: str | Path | None = None) -> None:
         self.validator = validator
-        self.stuck_rows: Counter[str] = Counter()  # by sensor
-        self._averages: history.Averages | None = None
-        self._runs: history.Runs | None = None
-        self._sample = drift.Sample()
+        self._history = History({}, {})
+        self._watch = Watch()
+        if history is not None and Path(history).expanduser().exists():
+            self._history = self._read_history(Path(history).expanduser())
 
-    def check(self, row: Any, predictions: Any = None) -> pd.Series | pd.DataFrame:
+    def check(self, row: Any, predictions: Any = None, group: Any = None) -> pd.Series | pd.DataFrame:
         """The verdict on the next row: prediction, p_wrong, flagged, reason, entropy and variance.
 
-        One row, as a dict, a Series or an array, gives a Series. A table of the next rows gives a DataFrame.
+        One row, as a dict, a Series or an array, gives a Series. A table of the next rows gives a DataFrame. `group`
+        names the machine, or for a table that of each row.
         """
         if not self._is_one_row(row):
-            verdicts = pd.DataFrame(self.judge(self.validator.observe(row, predictions)))
+            groups = np.full(len(row), group) if group is not None and np.ndim(group) == 0 else group
+            verdicts = pd.DataFrame(finished(self.judge(self.validator.observe(row, predictions, groups)), None))
             return verdicts.set_axis(row.index) if isinstance(row, pd.DataFrame) else verdicts
-        given = None if predictions is None else [predictions]
-        columns = self.judge(self.validator.observe(self._as_batch(row), given))
+        given, groups = (None if value is None else [value] for value in (predictions, group))
+        columns = finished(self.judge(self.validator.observe(self._as_batch(row), given, groups)), None)
         values = np.array([column.tolist()[0] for column in columns.values()], object)
         return pd.Series(values, COLUMNS, dtype=object, name=getattr(row, "name", None))
 
     def drift(self) -> str:
         """A warning if the rows so far are unlike the labelled rows, or a sensor was stuck. Otherwise ""."""
-        warnings = [f'The sensor "{name}" is stuck in {rows:,} rows.' for name, rows in self.stuck_rows.items()]
-        shifts = self.validator.calibration_.reference.shifts(self._sample)
-        if shifts.any():
-            space, where = self.validator.training_.space, ""
-            if space.names and shifts[:-1].any():
-                by_input, names = space.by_input(shifts[None, :-1])
-                most = [names[index] for index in np.argsort(-by_input[0])[:3] if by_input[0, index] > 0]
-                where = f", most in {', '.join(most)}"
-            warnings.append(
-                f"These rows have drifted from the calibration rows{where}. What the validator has measured may not "
-                "hold for them: update it with recent labelled rows."
+        stuck, drifted = self._watch.findings(self.validator.calibration_.reference, self.validator.training_.space)
+        if drifted:
+            drifted.append(
+                "What the validator has measured may not hold for them: update it with recent labelled rows."
             )
-        return " ".join(warnings)
+        return " ".join([*stuck, *drifted])
+
+    def save(self, path: str | Path) -> None:
+        """Write each machine's history to a small file, from which `Validator.monitor(path)` goes on."""
+        path = Path(path).expanduser()
+        if path.exists():
+            self._read_history(path)  # so that no other file is overwritten
+        stored = {"format": HISTORY_FORMAT, "validator": self._fingerprint(), "machines": self._history.to_dict()}
+        write_text(path, json.dumps(stored))
+
+    def _fingerprint(self) -> str:
+        """The history is kept in the validator's own scale, and for its own sensors. Updates change neither."""
+        scaling, log = self.validator.training_.space.scaling, self.validator.calibration_.log
+        watched = [sensors.columns for sensors in log.sensors.values()] if log else []
+        return hashlib.sha256(np.concatenate([scaling.offset, scaling.spread, *watched]).tobytes()).hexdigest()
+
+    def _read_history(self, path: Path) -> History:
+        try:
+            stored = json.loads(path.read_text("utf-8"))
+            is_own = stored["format"] == HISTORY_FORMAT and stored["validator"] == self._fingerprint()
+            history = History.from_dict(stored["machines"])
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise InputError(f"{path} holds no monitor's history, so it is left as it is. Name a new file.") from None
+        if not is_own:
+            raise InputError(f"{path} holds the history of another validator. Delete it, or name a new file.")
+        return history
 
     def _is_one_row(self, row: Any) -> bool:
         if isinstance(row, pd.DataFrame):
@@ -129,39 +151,35 @@ class Monitor:
         return self.validator.training_.layout.as_batch(row)
 
     def judge(self, rows: Observed, explain: bool = True) -> dict[str, np.ndarray]:
-        """The columns of `Validator.explain`, or without `explain` those of `Validator.check`."""
+        """The verdicts' columns, with a reason only if `explain`, and each row's urgency. See `finished`."""
         state = self.validator.calibration_
-        scored = score(state, rows, self._averages, self._runs)
-        self._averages, self._runs, stuck = scored.averages, scored.runs, scored.stuck
-        self._sample.add(drift.compared_columns(rows.features, scored.distance))
-        flags = state.policy.rule.apply(scored.error_score, scored.in_sequence, rows.output.prediction)
+        scored = score(state, rows, self._history, self.validator.training_.labels)
+        output, distance, self._history = scored.output, scored.evidence.distance, scored.history
+        self._watch.add(rows.features, distance, scored.stuck, rows.machines)
+        if state.scorer.vote is not None:
+            self.validator.given_.add(rows.values, output.prediction)
+        flags = state.policy.rule.apply(scored.error_score, scored.in_sequence, output.prediction)
+        urgency = np.where(scored.stuck.any(axis=1) | (rows.problems != ""), FAULTY, FAR * (distance > state.far))
 
-        far, is_stuck, has_problem = scored.distance > state.far, stuck.any(axis=1), rows.problems != ""
-        reason = rows.problems.copy()
-        if state.log is not None and is_stuck.any():
-            names = [self.validator.training_.space.names[column] for column in state.log.sensors.columns]
-            self.stuck_rows += Counter(dict(zip(names, stuck.sum(axis=0).tolist(), strict=True)))
-            reason[is_stuck & ~has_problem] = for_stuck_sensors(stuck[is_stuck & ~has_problem], names)
+        unknown = np.full(len(distance), np.nan)
         columns = {
-            "prediction": rows.output.shown,
+            "prediction": output.shown,
             "p_wrong": flags.p_wrong,
-            "flagged": flags.suspect | far | is_stuck | has_problem,
+            "flagged": flags.suspect | (urgency > 0),
+            "entropy": output.measures.get("entropy", unknown),
+            "variance": output.measures.get("variance", unknown),
+            "urgency": urgency,
         }
-        if explain:
-            columns["reason"] = self._explained(reason, far, flags, scored, rows.output.prediction)
-        unknown = np.full(len(far), np.nan)
-        return columns | {name: rows.output.measures.get(name, unknown) for name in ("entropy", "variance")}
+        return columns | {"reason": self._reasons(rows, scored, flags, urgency)} if explain else columns
 
-    def _explained(
-        self, reason: np.ndarray, far: np.ndarray, flags: Flags, scored: Scored, prediction: np.ndarray
-    ) -> np.ndarray:
-        """`reason`, filled in for the flagged rows that have none yet."""
+    def _reasons(self, observed: Observed, scored: Scored, flags: Flags, urgency: np.ndarray) -> np.ndarray:
         state, space = self.validator.calibration_, self.validator.training_.space
-        if (rows := far & (reason == "")).any():
-            reason[rows] = for_distance(state.scorer.distance_by_feature(scored.features[rows]), space)
-        if (rows := flags.suspect & (reason == "")).any():
-            arrays = [scored.features[rows], prediction[rows], scored.in_sequence[rows]]
-            parts = in_chunks(lambda chunk: state.scorer.disagreement_by_feature(*chunk), arrays, CHUNK_ROWS)
+        reason = observed.problems.copy()
+        if (rows := (urgency == FAULTY) & (reason == "")).any():
+            reason[rows] = reasons.for_stuck_sensors(scored.stuck[rows], space.names)
+        if (rows := urgency == FAR).any():
+            reason[rows] = reasons.for_distance(state.scorer.distance_by_feature(scored.features[rows]), space)
+        if (rows := flags.suspect & (urgency == 0)).any():
             of_rows = Flags(*(column[rows] for column in flags))
-            reason[rows] = for_error_score(of_rows, np.concatenate(parts), space)
+            reason[rows] = reasons.for_error_score(of_rows, state.ranges.strengths(observed.features[rows]), space)
         return reason

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +13,20 @@ from nirvana_core.errors import InputError
 from nirvana_core.validator import folder as files
 from nirvana_core.validator import saving
 from nirvana_core.validator.inputs import Inputs, Preprocessed
-from nirvana_core.validator.ledger import Ledger
+from nirvana_core.validator.migrations import todays_fields, todays_state
 from nirvana_core.validator.predictors import is_keras
-from nirvana_core.validator.saving import fields_of_format_2
 from nirvana_core.validator.training_rows import ANOTHER_MODEL
+from nirvana_core.validator.trees import TREES
 from nirvana_core.validator.validator import STATE, Validator
 
 
 def _model_for(folder: Path, kind: str | None, given: Any) -> Any:
     if kind is None and given is not None:
         raise InputError(f"The validator in {folder} judges a column of predictions, and takes no model.")
+    if kind == saving.STORED_TREES:
+        if given is not None:
+            raise InputError(f"The validator in {folder} holds its own trees, and takes no model.")
+        return TREES
     if kind is None or (kind != "keras" and given is not None):
         return given
     if kind != "keras":
@@ -68,11 +73,10 @@ def _read(folder: Path, model: Any) -> Validator:
         settings = {name: saving.decode(stored, arrays) for name, stored in header["settings"].items()}
         validator = Validator(_model_for(folder, header["model"], model), **settings)
         validator.inputs_ = inputs = header["inputs"] and Inputs.from_dict(header["inputs"])
-        upgrade = fields_of_format_2 if header["format"] == 2 else None
+        upgrade = partial(todays_fields, header["format"])
         stored = json.loads((folder / files.STATE).read_text("utf-8"))
         state = {name: saving.decode(part, arrays, upgrade) for name, part in stored.items()}
-        if upgrade:
-            state["ledger_"] = Ledger(bool(inputs and inputs.time_columns), format_2_hashes=state["learnt_rows_"])
+        state = todays_state(header["format"], state, bool(inputs and inputs.time_columns))
         for name in state.keys() & STATE:
             setattr(validator, name, state[name])
     return validator

@@ -1,4 +1,4 @@
-"""A validator's thresholds, with what it can promise about the errors that they leave unflagged."""
+"""A validator's thresholds, with what it can promise about the rows that they leave unflagged."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -6,12 +6,24 @@ from typing import Any, Self
 import numpy as np
 
 from nirvana_core.validator.assumptions import Assumptions
+from nirvana_core.validator.error_rates import error_rate_rule
 from nirvana_core.validator.labels import Labels
-from nirvana_core.validator.thresholds import MissTarget, Record, Rule, adaptive_rule, calibrated_rule, errors_needed
+from nirvana_core.validator.thresholds import (
+    BELOW_EVERY_SCORE,
+    MissTarget,
+    Record,
+    Rule,
+    adaptive_rule,
+    calibrated_rule,
+    errors_needed,
+    for_refitted_trees,
+)
 
 TRIAL_STRETCHES = 5
 NEARLY_ALL = 0.9
+LOG_ESTIMATE = "A log gets an estimate, not a guarantee, until later labels update it."
 RECORD_ROWS = 20_000  # that are kept once labels arrive
+ERROR_RATES = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.4)  # to offer, if the one asked for is out of reach
 
 
 @dataclass(frozen=True)
@@ -25,6 +37,7 @@ class Promise:
     flagged: float  # the price: the share of the calibration rows, or of recent rows, that is flagged
     sentence: str
     by_class: dict[Any, float] = field(default_factory=dict)  # `miss_rate` for each class that was given its own
+    error_rate: float | None = None  # the bound or estimate for the unflagged rows, if one was asked for
 
     def __str__(self) -> str:
         price = f"The price: {self.flagged:.1%} of such rows are flagged."
@@ -56,25 +69,23 @@ def _guarantee(record: Record, target: MissTarget, confidence: float, has_groups
     return "guarantee", supported, sentence
 
 
-def _forward_estimate(record: Record, targets: list[MissTarget], target: MissTarget, errors: str) -> Statement:
-    """Try each later stretch of a log with the rule that the rows before it would have given."""
+def _stretches(record: Record) -> list[np.ndarray]:
+    return np.array_split(np.arange(len(record)), min(TRIAL_STRETCHES, len(record)))
+
+
+def _forward_estimate(record: Record, target: MissTarget, errors: str) -> Statement:
     concerned = target.concerns(record.truth, record.wrong)
-    missed = []
-    for stretch in np.array_split(np.arange(len(record)), min(TRIAL_STRETCHES, len(record)))[1:]:
-        if concerned[: stretch[0]].any() and concerned[stretch].any():
-            rule = calibrated_rule(record[: stretch[0]], targets, 0.5, is_log=True)
-            missed.append(~rule.flags(record[stretch])[concerned[stretch]])
-    if not missed:
+    missed = [~record.flagged[rows][concerned[rows]] for rows in _stretches(record) if concerned[rows].any()]
+    if len(missed) < 2:
         reason = "all lie in one stretch of time, so none is left to try the threshold on"
         return "none", 1, f"No promise: the calibration {errors} {reason}."
-    estimate, worst = float(np.concatenate(missed).mean()), max(stretch.mean() for stretch in missed)
+    estimate = float(np.concatenate(missed).mean())
     sentence = (
-        f"Aiming at {target.miss_rate:.1%} and going forward in time, {estimate:.1%} of the {errors} went unflagged"
+        f"Aiming at {target.miss_rate:.1%} and going forward in time, {estimate:.1%} of the {errors} went unflagged."
     )
-    sentence += f", and {worst:.1%} in the worst of {len(missed)} stretches." if len(missed) > 1 else "."
-    if target.true_class is None:
-        sentence = f"A log gets an estimate, not a guarantee, until later labels update it. {sentence}"
-    return "estimate", estimate, sentence
+    if (worst := max(stretch.mean() for stretch in missed)) > target.miss_rate:
+        sentence += f" The worst of {len(missed)} stretches missed the aim, with {worst:.1%}."
+    return "estimate", estimate, f"{LOG_ESTIMATE} {sentence}" if target.true_class is None else sentence
 
 
 def _long_run(target: MissTarget, errors: str) -> Statement:
@@ -96,20 +107,20 @@ def _statement(policy: "Policy", target: MissTarget, errors: str) -> Statement:
         return "none", 1, f"No promise. {assumptions.reason}" if target.true_class is None else ""
     if not concerned.any():
         reason = f"there were no {errors} among {len(record):,} calibration rows"
-        return "none", 1, f"No promise: {reason}, so the most suspect tenth is flagged."
+        return "none", 1, f"No promise: {reason}, so at least the most suspect tenth is flagged."
     if assumptions.is_log:
-        kind, estimate, sentence = _forward_estimate(record, policy.targets, target, errors)
+        kind, estimate, sentence = _forward_estimate(record, target, errors)
         return kind, estimate, f"{sentence} {assumptions.reason}" if target.true_class is None else sentence
     if assumptions.kind == "guarantee":
         return _guarantee(record, target, policy.confidence, assumptions.has_groups, errors)
-    missed = float(np.mean(~policy.rule.flags(record)[concerned]))
+    missed = float(np.mean(~record.flagged[concerned]))
     sentence = f"Of the calibration {errors}, {missed:.1%} go unflagged. On new rows it may be many more."
     if target.true_class is None:
         sentence = f"This is an estimate, not a guarantee. {assumptions.reason} {sentence}"
     return "estimate", missed, sentence
 
 
-def _promise(policy: "Policy", labels: Labels) -> Promise:
+def _miss_rate_promise(policy: "Policy", bare: Promise, labels: Labels) -> Promise:
     """The first target is that for all errors together."""
     statements = [_statement(policy, target, _errors_named(target, labels)) for target in policy.targets]
     by_class = {
@@ -119,16 +130,54 @@ def _promise(policy: "Policy", labels: Labels) -> Promise:
     }
     kind, supported, _ = statements[0]
     sentence = " ".join(" ".join(words for _, _, words in statements).split())
-    return replace(policy.promise, kind=kind, miss_rate=supported, sentence=sentence, by_class=by_class)
+    return replace(bare, kind=kind, miss_rate=supported, sentence=sentence, by_class=by_class)
 
 
-def bare_promise(record: Record, rule: Rule, aim: str, confidence: float) -> Promise:
-    """For a threshold that promises nothing. `aim` says how it was set."""
-    flagged, missed = rule.flags(record), 1.0
-    if record.wrong.any():
-        missed = float(np.mean(~flagged[record.wrong]))
-        aim += f" On labelled rows it leaves {missed:.1%} of the errors unflagged."
-    return Promise("none", float(rule.thresholds[-1, 0]), missed, confidence, float(flagged.mean()), aim)
+def _out_of_reach(policy: "Policy", rate: float) -> str:
+    """Why no threshold supports this error rate, and which one these rows do support."""
+    record, needed = policy.record, errors_needed(rate, policy.confidence)
+    count, unit = len(record), "rows"
+    if policy.assumptions.has_groups and not policy.updates:
+        count, unit = len(np.unique(record.group)), "groups"
+    cause = f"even the most trusted of {count:,} labelled {unit} have too many errors"
+    if count < needed:
+        cause = f"that takes at least {needed:,} labelled {unit}, and there are {count:,}"
+    sentence = f"No threshold supports an error rate of {100 * rate:g}%: {cause}. So all rows are flagged."
+    for higher in (other for other in ERROR_RATES if other > rate):
+        if not replace(policy, error_rate=higher).rule_for(record).flags(record).all():
+            return f"{sentence} These {unit} support {100 * higher:g}%: ask for an error rate of {higher:g}."
+    return f"{sentence} They support no other error rate either. Improve the model, or label more {unit}."
+
+
+def _error_rate_promise(policy: "Policy", bare: Promise, rate: float) -> Promise:
+    record, assumptions, aim = policy.record, policy.assumptions, f"{100 * rate:g}%"
+    if policy.rule.flags(record).all():
+        return replace(bare, sentence=_out_of_reach(policy, rate), flagged=1.0)
+    if assumptions.kind == "none" and not policy.updates:
+        return replace(bare, sentence=f"No promise. {assumptions.reason}")
+    if assumptions.kind == "guarantee" and not policy.updates:
+        where = "in the average new group" if assumptions.has_groups else "of the same kind"
+        sentence = (
+            f"With {100 * policy.confidence:g}% confidence, at most {aim} of the unflagged rows {where} are wrong. "
+            f"The evidence: {np.sum(~record.flagged):,} unflagged rows."
+        )
+        return replace(bare, kind="guarantee", sentence=sentence, error_rate=rate)
+    passed = record.wrong[~record.flagged & ((record.update > 0) | (policy.updates == 0))]
+    opening = f"This is an estimate, not a guarantee. {assumptions.reason}"
+    if policy.updates:
+        opening = "This is an estimate, which each update keeps current. It counts the latest rows of the updates."
+    elif assumptions.is_log:
+        opening = f"{LOG_ESTIMATE} {assumptions.reason}"
+    found = f"{passed.sum():,} of {len(passed):,} unflagged rows were wrong" if len(passed) else "no row went unflagged"
+    estimate = float(passed.mean()) if len(passed) else None
+    return replace(bare, kind="estimate", sentence=f"{opening.strip()} Aiming at {aim}, {found}.", error_rate=estimate)
+
+
+def within_budget(share: float, is_faulty: np.ndarray, p_wrong: np.ndarray) -> np.ndarray:
+    """Which rows to flag, to flag this share of them: the faulty ones in any case, and then the most suspect."""
+    flagged = is_faulty.copy()
+    flagged[np.lexsort((-p_wrong, ~is_faulty))[: round(share * len(flagged))]] = True
+    return flagged
 
 
 @dataclass(frozen=True)
@@ -140,6 +189,8 @@ class Policy:
     updates: int
     rule: Rule
     promise: Promise
+    error_rate: float | None = None  # If this is given, the targets only count the errors.
+    flag_share: float | None = None  # If this is given, the rule flags all rows, and `within_budget` chooses.
 
     @classmethod
     def of(
@@ -150,47 +201,90 @@ class Policy:
         confidence: float,
         updates: int,
         labels: Labels,
+        error_rate: float | None = None,
     ) -> Self:
-        if updates:
-            rule = adaptive_rule(record, targets, assumptions.is_log)
-        else:
-            rule = calibrated_rule(record, targets, confidence, assumptions.is_log)
-            record = replace(record, flagged=rule.flags(record))
+        if not updates:
             targets = [
                 replace(target, calibration_errors=int(target.concerns(record.truth, record.wrong).sum()))
                 for target in targets
             ]
-        policy = cls(
-            record, assumptions, targets, confidence, updates, rule, bare_promise(record, rule, "", confidence)
-        )
-        return replace(policy, promise=_promise(policy, labels))
+        undecided: Any = None
+        policy = cls(record, assumptions, targets, confidence, updates, undecided, undecided, error_rate)
+        policy = replace(policy, rule=policy.rule_for(record))
+        if not updates:
+            policy = replace(policy, record=replace(record, flagged=policy._tried_flags()))
+        bare = policy._bare_promise(policy.flags(), "")
+        if error_rate is None:
+            return replace(policy, promise=_miss_rate_promise(policy, bare, labels))
+        return replace(policy, promise=_error_rate_promise(policy, bare, error_rate))
+
+    def rule_for(self, record: Record) -> Rule:
+        """The rule that these labelled rows give."""
+        is_log = self.assumptions.is_log
+        if self.error_rate is not None:
+            return error_rate_rule(record, self.error_rate, self.confidence, is_log, self.updates > 0)
+        if self.updates:
+            rule = adaptive_rule(record, self.targets, is_log)
+        else:
+            rule = calibrated_rule(record, self.targets, self.confidence, is_log)
+        return for_refitted_trees(rule, self.targets, self.confidence) if self.assumptions.is_refitted else rule
+
+    def _tried_flags(self) -> np.ndarray:
+        """Each stretch of a log is flagged by the rule of the rows before it, and the first by that of the others."""
+        record, flags = self.record, self.rule.flags(self.record)
+        if not self.assumptions.is_log or (self.error_rate is not None and flags.all()):
+            return flags
+        for rows in _stretches(record):
+            others = record[: rows[0]] if rows[0] else record[len(rows) :]
+            flags[rows] = self.rule_for(others).flags(record[rows])
+        return flags
+
+    def flags(self) -> np.ndarray:
+        """Which of the record's rows today's threshold flags. Its price and its misses are both counted on these."""
+        return self.rule.flags(self.record) if self.updates else self.record.flagged
+
+    def _bare_promise(self, flagged: np.ndarray, aim: str) -> Promise:
+        """For a threshold that promises nothing. `aim` says how it was set."""
+        missed = 1.0
+        if self.record.wrong.any():
+            missed = float(np.mean(~flagged[self.record.wrong]))
+            aim += f" On labelled rows it leaves {missed:.1%} of the errors unflagged."
+        return Promise("none", float(self.rule.thresholds[-1, 0]), missed, self.confidence, float(flagged.mean()), aim)
 
     def aiming_at(self, targets: list[MissTarget], labels: Labels) -> Self:
         """With other miss rates. A target whose rate stays keeps its account, and so does a class that is not named."""
         merged = {target.true_class: target for target in self.targets}
         for target in targets:
             known = merged.get(target.true_class)
-            if known is None or known.miss_rate != target.miss_rate:
+            if known is None or known.miss_rate != target.miss_rate or self.error_rate is not None:
                 errors = int(target.concerns(self.record.truth, self.record.wrong).sum())
                 merged[target.true_class] = replace(target, calibration_errors=errors)
         moved = self.of(self.record, self.assumptions, list(merged.values()), self.confidence, self.updates, labels)
         if not self.updates or moved.targets == self.targets:
             return moved
         aim = "The threshold is set on recent rows. The bound in the long run holds only for the saved miss rate."
-        return replace(moved, promise=bare_promise(self.record, moved.rule, aim, self.confidence))
+        return replace(moved, promise=moved._bare_promise(moved.flags(), aim))
 
-    def flagging(self, share: float) -> Self:
-        rule = self.rule.flagging(share, self.record)
-        aim = f"The threshold is set to flag {share:.1%} of rows, with no promise about errors."
-        if rule.flags(self.record).mean() > share + 0.01:
-            aim += " Rows that are unusual or more likely wrong than right are flagged on top of that."
-        return replace(self, rule=rule, promise=bare_promise(self.record, rule, aim, self.confidence))
+    def with_error_rate(self, rate: float, labels: Labels) -> Self:
+        moved = self.of(self.record, self.assumptions, self.targets[:1], self.confidence, self.updates, labels, rate)
+        if not self.updates or rate == self.error_rate or moved.flags().all():
+            return moved
+        aim = f"The threshold is set on recent rows, for an error rate of {100 * rate:g}% among the unflagged."
+        return replace(moved, promise=moved._bare_promise(moved.flags(), aim))
+
+    def with_budget(self, share: float) -> Self:
+        record = self.record
+        flagged = within_budget(share, np.zeros(len(record), bool), record.error_score[:, -1])
+        aim = f"{share:.1%} of the rows are flagged, the most suspect first, with no promise about errors."
+        rule = replace(self.rule, thresholds=np.full_like(self.rule.thresholds, BELOW_EVERY_SCORE))
+        moved = replace(self, rule=rule, flag_share=share, promise=self._bare_promise(flagged, aim))
+        return moved if self.updates else replace(moved, record=replace(record, flagged=flagged))
 
     def after(self, new: Record, labels: Labels) -> Self:
         """Once the labels of these rows have arrived."""
-        targets = []
+        targets, updates = [], self.updates + 1
         for target in self.targets:
             errors = target.concerns(new.truth, new.wrong)
             targets.append(target.charged(int(errors.sum()), int((errors & ~new.flagged).sum())))
-        record = (self.record + new)[-RECORD_ROWS:]
-        return self.of(record, self.assumptions, targets, self.confidence, self.updates + 1, labels)
+        record = (self.record + replace(new, update=np.full(len(new), updates)))[-RECORD_ROWS:]
+        return self.of(record, self.assumptions, targets, self.confidence, updates, labels, self.error_rate)

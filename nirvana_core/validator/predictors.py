@@ -9,6 +9,7 @@ import pandas as pd
 from nirvana_core.errors import InputError
 from nirvana_core.validator.answers import Output, interpret
 from nirvana_core.validator.labels import Labels, classes_in, look_like_classes
+from nirvana_core.validator.trees import TREES
 
 
 def _is_a(model: Any, library: str, name: str) -> bool:
@@ -27,7 +28,7 @@ class Predictor:
         if not (model is None or callable(model) or hasattr(model, "predict") or hasattr(model, "predict_proba")):
             raise InputError(
                 f"A {type(model).__name__} is not a model. Give a Keras model, an object with predict_proba or "
-                "predict, a function of X, or None if you have only the predictions."
+                f'predict, a function of X, "{TREES}" to have one trained, or None if you have only the predictions.'
             )
         if _is_a(model, "torch", "Module"):
             raise InputError(
@@ -105,3 +106,17 @@ class Predictor:
             if len(decided) != rows or not labels.is_class(decided).all():
                 raise InputError("The model's predict does not give one of its classes for each row.")
         return interpret(self._call(X), labels, rows, probabilistic, decided)
+
+
+class TreesPredictor(Predictor):
+    """Stands for the validator's own trees. They answer later, once each row's history is known."""
+
+    def __init__(self) -> None:
+        self.model = TREES
+
+    def labels(self, X: Any, y: np.ndarray, task: str | None) -> Labels:
+        return Predictor(None).labels(X, y, task)
+
+    def output(self, X: Any, rows: int, labels: Labels, predictions: Any, probabilistic: bool | None) -> Output:
+        undecided = np.full(rows, np.nan)
+        return Output(undecided, undecided, None, {}, np.full(rows, "", object))

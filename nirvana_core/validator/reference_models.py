@@ -9,9 +9,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from nirvana_core.parallel import CORES, stop_if_cancelled
-from nirvana_core.validator.learners import Boosting, Forest, Neighbours, SmallNetwork
+from nirvana_core.validator.learners import Boosting, Forest, Learner, Neighbours, SmallNetwork
 
-Learner = Forest | Boosting | SmallNetwork | Neighbours
 WITH_HISTORY = " with history"
 MOST_BOOSTED_CLASSES = 50  # boosting grows a tree for each class in each round
 
@@ -104,6 +103,14 @@ class ReferenceModels:
                 outputs[name] = model.predict(features)
         return outputs, distance
 
+    def for_all_classes(self, opinion: np.ndarray, count: int) -> np.ndarray:
+        """An opinion with a column for each of the first `count` class indices, or a regression's in its own unit."""
+        if not count:
+            return self.own_prediction(opinion)[:, None]
+        spread = np.zeros((len(opinion), count + 1))  # the last column is for labels that are no class
+        spread[:, self.classes] = opinion[:, : len(self.classes)]
+        return spread[:, :count]
+
     def own_prediction(self, opinion: np.ndarray) -> np.ndarray:
         if len(self.classes):
             return self.classes[opinion[:, : len(self.classes)].argmax(axis=1)]
@@ -115,11 +122,3 @@ class ReferenceModels:
             return tolerance.chance_beyond(self.own_prediction(opinion), prediction)
         columns, is_known = self._columns_of(prediction)
         return 1 - opinion[np.arange(len(prediction)), columns] * is_known
-
-    def disagreement_by_column(self, forest: Forest, features: np.ndarray, prediction: np.ndarray) -> np.ndarray:
-        """How much each column turns one of the forests against the prediction: (rows, the forest's columns)."""
-        if len(self.classes):
-            columns = self._columns_of(prediction)[0]
-            return forest.attribute(features, lambda nodes, rows: -forest.value[nodes, columns[rows]])
-        standardised = (prediction - self.mean) / self.scale
-        return forest.attribute(features, lambda nodes, rows: np.abs(forest.value[nodes, 0] - standardised[rows]))

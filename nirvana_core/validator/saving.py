@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from nirvana_core.data.scaling import Scaling
 from nirvana_core.validator import folder as files
+from nirvana_core.validator.about import About
 from nirvana_core.validator.assumptions import Assumptions
 from nirvana_core.validator.calibration import Calibration, Log
 from nirvana_core.validator.drift import Reference
@@ -24,19 +25,22 @@ from nirvana_core.validator.inputs import Inputs
 from nirvana_core.validator.labels import Labels
 from nirvana_core.validator.layout import Layout
 from nirvana_core.validator.learners import Boosting, Forest, Neighbours, SmallNetwork
-from nirvana_core.validator.ledger import Identities, Ledger, readings_of
+from nirvana_core.validator.ledger import Identities, Ledger
 from nirvana_core.validator.policy import Policy, Promise
 from nirvana_core.validator.predictors import is_keras
+from nirvana_core.validator.reasons import ErrorRanges
 from nirvana_core.validator.reference_models import ReferenceModels, Tolerance
 from nirvana_core.validator.signals import Examples, RecentExamples, Scorer
 from nirvana_core.validator.thresholds import MissTarget, Record, Rule
 from nirvana_core.validator.training_rows import FeatureSpace, Probe, TrainingRows
+from nirvana_core.validator.trees import Vote, is_trees
 
+STORED_TREES = "boosted trees"  # the header's name for that model. No function or class can have it.
 _STORED_TYPES = (
     *(TrainingRows, Layout, Labels, FeatureSpace, Scaling, Sensors),
     *(Calibration, Log, Averages, Reference, RecentExamples, Examples, Probe, Ledger, Identities),
-    *(Scorer, Tolerance, ReferenceModels, Forest, Boosting, SmallNetwork, Neighbours),
-    *(Policy, Record, Assumptions, MissTarget, Rule, Promise),
+    *(Scorer, Tolerance, ReferenceModels, Forest, Boosting, SmallNetwork, Neighbours, Vote),
+    *(Policy, Record, Assumptions, MissTarget, Rule, Promise, ErrorRanges, About),
 )
 # A class or field is stored under its own name, unless it has another here.
 STORED_NAMES = {"Assumptions": "Grounds", "MissTarget": "Target", "assumptions": "grounds", "error_score": "suspicion"}
@@ -110,36 +114,11 @@ def decode(stored: Any, arrays: dict[str, np.ndarray], upgrade: Upgrade | None =
     return STORED_TYPES[kind](**(upgrade(kind, parts) if upgrade else parts))
 
 
-def _usual_row(layout: dict[str, Any]) -> pd.DataFrame:
-    columns = {}
-    for index, (values, declared) in enumerate(zip(layout["categories"], layout["declared"], strict=True)):
-        cell = layout["fill"][index] if values is None else values[0]
-        columns[str(index)] = pd.Series([cell], dtype=pd.CategoricalDtype(declared) if declared else None)
-    return pd.DataFrame(columns)
-
-
-def fields_of_format_2(name: str, fields: dict[str, Any]) -> dict[str, Any]:
-    """The fields of one stored class, by its name."""
-    if name == "Layout":
-        added = {"usual": _usual_row(fields), "new_share": np.zeros(len(fields["fill"]))}
-        return {key: value for key, value in fields.items() if key != "declared"} | added
-    if name == "TrainingRows":
-        return fields | {"times": None, "groups": np.zeros(0, np.uint64)}
-    if name == "Probe":
-        rows = fields["rows"] if fields["columns"] is None else pd.DataFrame(fields["rows"], columns=fields["columns"])
-        return {"rows": rows, "form": "array", "answers": fields["answers"]}
-    return fields
-
-
-def hashes_of_format_2(X: np.ndarray, truth: np.ndarray, times: np.ndarray | None) -> np.ndarray:
-    """How format 2 knew a file's labelled rows: with their time, or without one by all the rows up to each."""
-    hashes = readings_of(X) + pd.util.hash_array(truth.astype(float))
-    return np.cumsum(hashes) if times is None else hashes + np.uint64(3) * pd.util.hash_array(times.astype(float))
-
-
-def _model_kind(model: Any) -> str | None:
+def model_kind(model: Any) -> str | None:
     if model is None:
         return None
+    if is_trees(model):
+        return STORED_TREES
     return "keras" if is_keras(model) else getattr(model, "__name__", type(model).__name__)
 
 
@@ -160,7 +139,7 @@ def save(parts: Parts, path: str | Path, known: dict[Path, str] | None) -> dict[
     state = {name: encode(part, arrays, name.rstrip("_")) for name, part in parts.state.items()}
     header = {
         "settings": {name: encode(setting, arrays, name) for name, setting in parts.settings.items()},
-        "model": _model_kind(parts.model),
+        "model": model_kind(parts.model),
         "inputs": parts.inputs and parts.inputs.to_dict(),
     }
     destination = files.check_destination(path)

@@ -14,8 +14,9 @@ from scipy.special import expit, log_expit, logit
 from nirvana_core import scores
 from nirvana_core.parallel import in_chunks, joined
 from nirvana_core.validator.answers import Output
-from nirvana_core.validator.learners import Boosting, Forest, Neighbours
+from nirvana_core.validator.learners import Boosting, Neighbours
 from nirvana_core.validator.reference_models import ReferenceModels, Tolerance, quick_learners
+from nirvana_core.validator.trees import Vote
 
 INDEPENDENT_WEIGHTS = {
     "model": 0.5,
@@ -42,6 +43,8 @@ LOG_WEIGHTS = {
     "recent extra trees": 1,
     "recent boosting": 1,
 }
+# Where the trees make the prediction, "model" is their own doubt, which already pools the others.
+TREES_LOG_WEIGHTS = {name: weight / 10 for name, weight in LOG_WEIGHTS.items()} | {"model": 1}
 WEIGHT_PRIOR_ROWS = 5  # the default weights count as this many rows
 PLATT_PRIOR_ROWS = 10
 CHUNK_ROWS = 1_000
@@ -164,6 +167,7 @@ class Evidence(NamedTuple):
     signals: dict[str, np.ndarray]  # each source's probability that the prediction is wrong
     answers: dict[str, np.ndarray]  # what each reference model would itself predict
     distance: np.ndarray  # to the nearest labelled row
+    voted: dict[str, np.ndarray]  # `Vote.answer`, if the trees make the prediction
 
 
 @dataclass(frozen=True)
@@ -176,6 +180,7 @@ class Scorer:
     lasting: ReferenceModels
     recent: ReferenceModels | None = None
     past_errors: Boosting | None = None  # predicts where the model errs, from where it has erred
+    vote: Vote | None = None  # if the reference models' trees are themselves the model
 
     def with_past_errors(self, examples: Examples, seed: int) -> Self:
         rows = np.flatnonzero(~np.isnan(examples.prediction))
@@ -191,30 +196,47 @@ class Scorer:
         recent = ReferenceModels.fit(quick_learners, examples.features, self.inputs, examples.truth, seed)
         return replace(self, recent=recent).with_past_errors(examples, seed)
 
+    def with_vote_weighed(self, new: Examples, has_history: np.ndarray) -> Self:
+        """Call it before `refreshed`, which learns the `new` rows."""
+        if self.vote is None or self.recent is None:
+            return self
+        new, has_history = new[-RECENT_ROWS:], has_history[-RECENT_ROWS:]
+        opinions = [(references, references.opinions(new.features)[0]) for references in self.references]
+        return replace(self, vote=self.vote.having_seen(opinions, has_history, new.truth))
+
     @property
     def references(self) -> list[ReferenceModels]:
         return [self.lasting] if self.recent is None else [self.lasting, self.recent]
 
-    def gather(self, features: np.ndarray, prediction: np.ndarray, doubt: np.ndarray) -> Evidence:
-        chunks = in_chunks(lambda arrays: self._gather(*arrays), [features, prediction, doubt], CHUNK_ROWS)
+    def gather(
+        self, features: np.ndarray, prediction: np.ndarray, doubt: np.ndarray, in_sequence: np.ndarray | None = None
+    ) -> Evidence:
+        """With a vote, the trees fill in each prediction that is NaN. `in_sequence` is None except on a log."""
+        has_history = np.full(len(features), True) if in_sequence is None else in_sequence
+        arrays = [features, prediction, doubt, has_history]
+        chunks = in_chunks(lambda chunk: self._gather(*chunk), arrays, CHUNK_ROWS)
         if len(chunks) == 1:
             return chunks[0]
-        signals, answers, distances = zip(*chunks, strict=True)
-        return Evidence(joined(signals), joined(answers), np.concatenate(distances))
+        signals, answers, distances, voted = zip(*chunks, strict=True)
+        return Evidence(joined(signals), joined(answers), np.concatenate(distances), joined(voted))
 
-    def _gather(self, features: np.ndarray, prediction: np.ndarray, doubt: np.ndarray) -> Evidence:
-        signals = {} if np.isnan(doubt).all() else {"model": doubt}
-        answers, distances = {}, []
-        for references in self.references:
-            opinions, distance = references.opinions(features)
-            distances.append(distance)
-            for name, opinion in opinions.items():
+    def _gather(
+        self, features: np.ndarray, prediction: np.ndarray, doubt: np.ndarray, has_history: np.ndarray
+    ) -> Evidence:
+        outputs, distances = zip(*(references.opinions(features) for references in self.references), strict=True)
+        opinions, voted = list(zip(self.references, outputs, strict=True)), {}
+        if self.vote is not None:
+            voted = self.vote.answer(opinions, has_history, prediction)
+            prediction, doubt = voted["prediction"], 1 - voted["support"] if "support" in voted else doubt
+        signals, answers = {} if np.isnan(doubt).all() else {"model": doubt}, {}
+        for references, by_name in opinions:
+            for name, opinion in by_name.items():
                 signals[name] = references.chance_wrong(opinion, prediction, self.tolerance)
                 answers[name] = references.own_prediction(opinion)
         if self.past_errors is not None:
             error_features = _error_features(features, prediction, doubt, self.lasting.scale)
             signals["past errors"] = self.past_errors.predict(error_features)[:, 1]
-        return Evidence(signals, answers, np.min(distances, axis=0))
+        return Evidence(signals, answers, np.min(distances, axis=0), voted)
 
     def error_score(self, signals: dict[str, np.ndarray], in_sequence: np.ndarray | None) -> np.ndarray:
         """(rows, 1). On a log (rows, 2): each row judged alone, and with its history if it is `in_sequence`."""
@@ -224,21 +246,9 @@ class Scorer:
         models = {name: model for references in self.references for name, model in references.models.items()}
         without_history = ["model", *(name for name, model in models.items() if model.inputs == self.inputs)]
         alone = pooled({name: signals[name] for name in without_history if name in signals}, self.weights)
-        return np.column_stack([alone, np.where(in_sequence, everything, alone)])
-
-    def disagreement_by_feature(
-        self, features: np.ndarray, prediction: np.ndarray, in_sequence: np.ndarray
-    ) -> np.ndarray:
-        """How much each feature, with its history, turns the forests against the prediction: (rows, inputs)."""
-        total = np.zeros((len(features), self.inputs))
-        for references in self.references:
-            for name, model in references.models.items():
-                if isinstance(model, Forest):
-                    parts = references.disagreement_by_column(model, features, prediction)
-                    is_used = in_sequence | (model.inputs == self.inputs)
-                    weight = self.weights[name] * is_used[:, None]
-                    total += weight * parts.reshape(len(features), -1, self.inputs).sum(axis=1)
-        return total
+        as_judged = np.where(in_sequence, everything, alone)
+        # Without history the trees would predict otherwise, so these rows' errors say nothing about that case.
+        return np.column_stack([alone if self.vote is None else as_judged, as_judged])
 
     def distance_by_feature(self, features: np.ndarray) -> np.ndarray:
         """Each feature's part of the squared distance to the nearest labelled row: (rows, inputs)."""

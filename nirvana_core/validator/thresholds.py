@@ -14,7 +14,7 @@ from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import expit, rel_entr
+from scipy.special import expit, logit, rel_entr
 from scipy.stats import binom
 
 from nirvana_core.errors import InputError, suggest
@@ -30,6 +30,10 @@ FEWEST_ERRORS_A_STRETCH = 5
 MARGIN = 1e-4  # keeps a copy of the error at the threshold flagged, whatever the rounding in its batch
 FLAGGED_WITHOUT_ERRORS = 0.1  # with no error to go by, this share of rows, the most suspect, is flagged
 LIKELY = 0.5
+# Trees that were refitted on the calibration rows are surer of themselves than those that were calibrated. So until
+# updates have shown enough of their own errors, they may doubt an unflagged row by only this share of the miss rate.
+MOST_DOUBT_OF_REFITTED = 0.3
+BELOW_EVERY_SCORE = -1e9  # a threshold that flags all rows
 # A log's recent errors may be a single run. Fitted to that alone, p_wrong would swing from update to update.
 PLATT_PRIOR_ON_A_LOG = 0.5
 
@@ -99,23 +103,30 @@ def errors_needed(miss_rate: float, confidence: float) -> int:
     return math.ceil(math.log(1 - confidence) / math.log(1 - miss_rate))
 
 
+def p_values(losses: np.ndarray, count: np.ndarray | int, rate: float, are_shares: bool) -> np.ndarray:
+    """The evidence against a true mean above `rate`, from `count` observations whose sum is `losses`.
+
+    Observations of 0 or 1 take the exact binomial test, and shares between them the Hoeffding-Bentkus bound.
+    """
+    binomial = binom.cdf(np.ceil(np.round(losses, 9)), count, rate)
+    if not are_shares:
+        return binomial
+    mean = np.minimum(losses / count, rate)
+    return np.minimum(np.e * binomial, np.exp(-count * (rel_entr(mean, rate) + rel_entr(1 - mean, 1 - rate))))
+
+
 def with_confidence(errors: np.ndarray, groups: np.ndarray, miss_rate: float, confidence: float) -> float:
     """The highest threshold at which the scores of these errors refute a true miss rate above `miss_rate`.
 
-    Independent errors take the exact binomial test. In groups, each group's share missed is one observation between 0
-    and 1, and takes the Hoeffding-Bentkus bound. If no threshold passes, it is the one that misses none of the errors.
+    In groups, each group's share missed is one observation. If no threshold passes, it is the one that misses none of
+    the errors.
     """
     order = np.argsort(errors)
     _, codes, sizes = np.unique(groups[order], return_inverse=True, return_counts=True)
     count = len(sizes)
     # How many groups' worth of errors is missed, with each error's score in turn as the threshold.
-    missed = np.round(np.cumsum(1 / sizes[codes]) - 1 / sizes[codes], 9)
-    p_values = binom.cdf(np.ceil(missed), count, miss_rate)
-    if count < len(errors):
-        share = np.minimum(missed / count, miss_rate)
-        hoeffding = np.exp(-count * (rel_entr(share, miss_rate) + rel_entr(1 - share, 1 - miss_rate)))
-        p_values = np.minimum(np.e * p_values, hoeffding)
-    passing = int(np.count_nonzero(p_values <= 1 - confidence))
+    missed = np.cumsum(1 / sizes[codes]) - 1 / sizes[codes]
+    passing = int(np.count_nonzero(p_values(missed, count, miss_rate, count < len(errors)) <= 1 - confidence))
     return float(errors[order][max(passing - 1, 0)]) - MARGIN
 
 
@@ -152,7 +163,10 @@ class Record(ColumnsOfRows):
     prediction: np.ndarray
     wrong: np.ndarray
     group: np.ndarray  # independent rows are each a group of their own
-    flagged: np.ndarray
+    flagged: np.ndarray  # at the time, or for calibration rows as `Policy` tried them
+    machine: np.ndarray
+    time: np.ndarray  # NaN where the rows do not tell it
+    update: np.ndarray  # the number of the update that brought the row; 0 for calibration rows
 
 
 class Flags(NamedTuple):
@@ -183,14 +197,8 @@ class Rule:
     def flags(self, record: Record) -> np.ndarray:
         return self.apply(record.error_score, record.in_sequence, record.prediction).suspect | record.unusual
 
-    def flagging(self, share: float, record: Record) -> Self:
-        """The rule that flags about this share of rows like the record's, the most suspect first."""
-        ranked = np.where(record.unusual[:, None], np.inf, record.error_score)
-        limits = np.quantile(ranked, 1 - share, axis=0, method="higher")
-        return replace(self, thresholds=limits[:, None], true_classes=[None])
 
-
-def _platt(record: Record, prior_share: float = 0) -> np.ndarray:
+def platt_by_column(record: Record, prior_share: float = 0) -> np.ndarray:
     return np.array([platt(column, record.wrong, prior_share) for column in record.error_score.T])
 
 
@@ -206,7 +214,7 @@ def calibrated_rule(record: Record, targets: list[MissTarget], confidence: float
         return with_confidence(error_score[errors], record.group[errors], target.miss_rate, confidence)
 
     limits = [[threshold(column, target) for target in targets] for column in record.error_score.T]
-    return Rule(_platt(record), np.array(limits), [target.true_class for target in targets])
+    return Rule(platt_by_column(record), np.array(limits), [target.true_class for target in targets])
 
 
 def adaptive_rule(record: Record, targets: list[MissTarget], is_log: bool) -> Rule:
@@ -221,5 +229,15 @@ def adaptive_rule(record: Record, targets: list[MissTarget], is_log: bool) -> Ru
         return on_average(error_score[errors], target.affordable)
 
     limits = [[threshold(column, target) for target in targets] for column in record.error_score.T]
-    scaling = _platt(record, PLATT_PRIOR_ON_A_LOG if is_log else 0)
+    scaling = platt_by_column(record, PLATT_PRIOR_ON_A_LOG if is_log else 0)
     return Rule(scaling, np.array(limits), [target.true_class for target in targets])
+
+
+def for_refitted_trees(rule: Rule, targets: list[MissTarget], confidence: float) -> Rule:
+    highest = [
+        logit(MOST_DOUBT_OF_REFITTED * target.miss_rate)
+        if target.errors < errors_needed(target.miss_rate, confidence)
+        else np.inf
+        for target in targets
+    ]
+    return replace(rule, thresholds=np.minimum(rule.thresholds, highest))

@@ -13,12 +13,13 @@ from nirvana_core.data.dependence import find_dependence
 from nirvana_core.data.scaling import Scaling
 from nirvana_core.errors import InputError
 from nirvana_core.validator.answers import Output, noting_wild_values
-from nirvana_core.validator.history import Sensors
+from nirvana_core.validator.history import ANY_MACHINE, Sensors, machine_names, sensors_by_machine
 from nirvana_core.validator.labels import Labels, as_column
 from nirvana_core.validator.layout import Layout, ParsedRows, Table, form_of, in_form, mend
 from nirvana_core.validator.predictors import Predictor
+from nirvana_core.validator.trees import is_trees, most_useful_columns
 
-MOST_FEATURES = 256  # more are reduced to principal components
+MOST_FEATURES = 256  # more are reduced to principal components, or for the trees to the most useful
 COMPONENTS = 64
 ROWS_TO_FIT = 20_000
 ROWS_FOR_COMPONENTS = 5_000
@@ -40,14 +41,18 @@ class FeatureSpace:
     names: list[str]  # the input behind each column; empty if the columns have no meaning to a user
 
     @classmethod
-    def fit(cls, values: np.ndarray, names: list[str], seed: int) -> Self:
-        from sklearn.decomposition import PCA
-
+    def fit(cls, values: np.ndarray, names: list[str], seed: int, truth: np.ndarray | None = None) -> Self:
+        """Given the `truth`, too many columns are reduced to those that tell most about it."""
         sample = values[np.random.default_rng(seed).permutation(len(values))[:ROWS_TO_FIT]]
         is_indicator = ((sample == 0) | (sample == 1)).all(axis=0)
         scaling = Scaling.fit(sample.astype(float), "standard", indicators=is_indicator, clip_outliers=True)
         if values.shape[1] <= MOST_FEATURES:
             return cls(scaling, None, names)
+        if truth is not None:
+            chosen = most_useful_columns(values, truth, MOST_FEATURES, seed)
+            return cls(scaling, np.eye(values.shape[1], dtype=np.float32)[:, chosen], names)
+        from sklearn.decomposition import PCA
+
         pca = PCA(min(COMPONENTS, len(sample)), random_state=seed).fit(scaling(sample[:ROWS_FOR_COMPONENTS]))
         return cls(scaling, pca.components_.T.astype(np.float32), names)
 
@@ -70,7 +75,7 @@ class FeatureSpace:
 
 
 class Observed(NamedTuple):
-    """ParsedRows as the validator sees them, with what the model says about them."""
+    """Rows as the validator sees them, with what the model says about them."""
 
     model_input: Any
     table: Table | None  # the same rows, as in `ParsedRows`
@@ -78,6 +83,8 @@ class Observed(NamedTuple):
     features: np.ndarray
     output: Output
     problems: np.ndarray
+    machines: np.ndarray  # ANY_MACHINE unless the rows are a log of several
+    times: np.ndarray  # NaN unless the rows tell it
 
 
 def _rows_to_keep(truth: np.ndarray, ordered: bool, seed: int) -> np.ndarray:
@@ -96,11 +103,19 @@ def _most_varied_columns(values: np.ndarray) -> np.ndarray:
     return np.sort(np.argsort(-different_values, kind="stable")[:MOST_RAW_COLUMNS])
 
 
-def group_hashes(groups: Any, rows: int) -> np.ndarray:
-    """A number for each row's group, which depends on the group's name alone."""
+def _one_for_each_row(groups: Any, rows: int) -> np.ndarray:
     if np.shape(groups) != (rows,):
         raise InputError(f"There are {rows} rows but {np.size(groups)} group names. Give one for each.")
-    return pd.util.hash_array(np.asarray(groups).astype(str).astype(object))
+    return np.asarray(groups)
+
+
+def group_hashes(groups: Any, rows: int) -> np.ndarray:
+    """A number for each row's group, which depends on the group's name alone."""
+    return pd.util.hash_array(_one_for_each_row(groups, rows).astype(str).astype(object))
+
+
+def as_machines(groups: Any, rows: int) -> np.ndarray:
+    return np.full(rows, ANY_MACHINE) if groups is None else machine_names(_one_for_each_row(groups, rows))
 
 
 def _with_hidden_layer(rows: ParsedRows, layout: Layout, predictor: Predictor, labels: Labels) -> np.ndarray:
@@ -114,13 +129,14 @@ class TrainingRows:
     layout: Layout
     labels: Labels
     space: FeatureSpace
-    sensors: Sensors
+    sensors: dict[str, Sensors]  # by machine
     features: np.ndarray
     truth: np.ndarray
     raw_columns: np.ndarray
     raw: np.ndarray  # those columns of the rows, by which their copies are known
     times: np.ndarray | None  # of the rows, if they tell it
     groups: np.ndarray  # the `group_hashes` that occur, if the rows' groups were named
+    machines: np.ndarray  # of each row of a log
     dependence: str  # the sign that the rows are not independent, or ""
     error: float | None  # a regression's root mean square error on these rows, where that says something
 
@@ -150,10 +166,15 @@ class TrainingRows:
         raw_columns = _most_varied_columns(rows.values)
         raw = rows.values[:, raw_columns]
         found = find_dependence(raw, truth)
-        kept = _rows_to_keep(truth, ordered or found.ordered, seed)
+        has_trees = is_trees(predictor.model)
+        if has_trees and not layout.names:
+            raise InputError("The trees take a table of rows and columns. For images or points, give a Keras model.")
+        # A reference model gains little from more rows, but the model itself must learn from all.
+        kept = np.arange(len(y)) if has_trees else _rows_to_keep(truth, ordered or found.ordered, seed)
         values = _with_hidden_layer(rows, layout, predictor, labels)[kept]
-        space = FeatureSpace.fit(values, layout.names, seed)
-        sensors = Sensors.fit(rows.values if layout.names else rows.values[:, :0])
+        space = FeatureSpace.fit(values, layout.names, seed, truth if has_trees else None)
+        machines = as_machines(groups if ordered else None, len(y))
+        sensors = sensors_by_machine(rows.values if layout.names else rows.values[:, :0], machines, {})
         # Copies among the training rows, as from oversampling, say nothing about the calibration rows.
         sign = found.reason if found.ordered or found.column is not None else ""
         error = None if labels.classes else predictor.training_error(rows.model_input, truth)
@@ -168,21 +189,28 @@ class TrainingRows:
             raw=raw[kept],
             times=None if times is None else times[kept],
             groups=np.zeros(0, np.uint64) if groups is None else np.unique(group_hashes(groups, len(truth))),
+            machines=machines[kept],
             dependence=sign,
             error=error,
         )
 
     def named(self, names: list[str]) -> Self:
         """With these names for the columns of a table that came as an array. Columns without names are no sensors."""
-        sensors = self.sensors if names else Sensors.fit(self.raw[:, :0])
+        sensors = self.sensors if names else {ANY_MACHINE: Sensors.fit(self.raw[:, :0])}
         return replace(self, space=replace(self.space, names=names), sensors=sensors)
+
+    def thinned(self, ordered: bool, seed: int) -> Self:
+        """With no more rows than are worth storing."""
+        kept = _rows_to_keep(self.truth, ordered, seed)
+        columns = {name: getattr(self, name)[kept] for name in ("features", "truth", "raw", "machines")}
+        return replace(self, times=None if self.times is None else self.times[kept], **columns)
 
     def observe(self, X: Any, predictor: Predictor, predictions: Any, probabilistic: bool | None) -> Observed:
         """`probabilistic` says whether the model gave probabilities for the calibration rows."""
         if predictions is not None and predictor.model is not None:
             raise InputError("This validator has a model, which makes the predictions. Leave out predictions=.")
         rows, output = self._ask(self.layout.read(X, predictor), predictor, predictions, probabilistic)
-        if probabilistic is not None and probabilistic != (output.support is not None):
+        if not is_trees(predictor.model) and probabilistic not in (None, output.support is not None):
             kind = "probabilities from 0 to 1" if probabilistic else "plain labels"
             raise InputError(f"The validator was calibrated on predictions that are {kind}. Give them in that form.")
         if not self.labels.classes:
@@ -190,7 +218,10 @@ class TrainingRows:
         values = _with_hidden_layer(rows, self.layout, predictor, self.labels)
         if values.shape[1] != len(self.space.scaling.fill):
             raise InputError("The rows of X have another shape than those that the validator was fitted on.")
-        return Observed(rows.model_input, rows.table, rows.values, self.space(values), output, output.problems)
+        unknown = as_machines(None, len(values)), np.full(len(values), np.nan)
+        return Observed(
+            rows.model_input, rows.table, rows.values, self.space(values), output, output.problems, *unknown
+        )
 
     def _ask(
         self, rows: ParsedRows, predictor: Predictor, predictions: Any, probabilistic: bool | None
@@ -203,7 +234,7 @@ class TrainingRows:
             return output._replace(problems=np.where(problems == "", output.problems, problems))
 
         untouched = np.zeros_like(rows.gaps)
-        if rows.table is None or predictor.model is None:
+        if rows.table is None or predictor.model is None or is_trees(predictor.model):
             return rows, answers(rows.model_input, untouched)
         with suppress(Exception):  # Whatever mending cannot cure is raised again below.
             output = answers(rows.model_input, untouched)

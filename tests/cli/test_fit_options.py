@@ -13,7 +13,7 @@ from generated_logs import SENSORS, readings
 import nirvana
 
 CHOICES = {
-    "source": ["network", "model", "predictions"],
+    "source": ["network", "model", "predictions", "trees"],
     "target": ["classes", "rates by class", "regression"],
     "rows": ["independent", "time", "named groups", "found groups", "repeats"],
     "calibration": ["split off", "own file"],
@@ -71,6 +71,7 @@ def are_wrong(prediction, truth, target):
 def test_the_reported_errors_are_those_that_a_count_gives(run, source, target, rows, calibration):
     data, later = table_of(rows, target, 0), table_of(rows, target, 1)
     options = ["--predictions", "system"] if source == "predictions" else ["--drop", "system"]
+    options += ["--network"] if source == "network" else []
     if source == "model":
         save_model_of_the_flow(target)
         options += ["--model", "model.keras", *(["--drop", "patient_id"] if rows == "found groups" else [])]
@@ -88,7 +89,7 @@ def test_the_reported_errors_are_those_that_a_count_gives(run, source, target, r
     validator, given = nirvana.load("v"), later if calibration == "own file" else data
     assert validator.inputs_.names == SENSORS
     checked = pd.read_csv(io.StringIO(run("check", "v", "given.csv", given=given)[1]))
-    if source != "network":
+    if source in ("model", "predictions"):
         assert not are_wrong(checked.prediction, given.system, target).any()
     is_calibration = np.full(len(given), True)
     if calibration == "split off":
@@ -98,7 +99,10 @@ def test_the_reported_errors_are_those_that_a_count_gives(run, source, target, r
     share, count = re.search(r"wrong on ([\d.]+)% of (\d+) calibration rows", report).groups()
     left_between_parts = len(wrong) - int(count)
     assert 0 <= left_between_parts <= (2 if rows == "time" else 0)
-    assert float(share) / 100 * int(count) == pytest.approx(wrong.sum(), abs=0.25 + left_between_parts)
+    if source == "trees" and rows == "time":  # They have since learnt these rows too.
+        assert float(share) / 100 * int(count) > wrong.sum()
+    else:
+        assert float(share) / 100 * int(count) == pytest.approx(wrong.sum(), abs=0.25 + left_between_parts)
 
     may_be_training_rows = source == "model" and calibration == "split off"
     kind = "none" if may_be_training_rows else "estimate" if rows == "time" else "guarantee"

@@ -79,7 +79,8 @@ def test_a_dead_sensor_is_named_and_fails_the_gate(fitted, run, reading, reason)
 def test_check_moves_along_the_curve(fitted, run):
     options = ["--flag-share", 0.1], [], ["--miss-rate", 0.01], ["--flag-share", 0.95]
     shares = [table(run("check", fitted, "new.csv", *words, new=NEW)[1]).flagged.mean() for words in options]
-    assert shares[0] < shares[1] <= shares[2] < shares[3] == pytest.approx(0.95, abs=0.03)
+    assert shares[0] < shares[1] <= shares[2] < shares[3]
+    assert (shares[0], shares[3]) == (0.1, 0.95)
 
 
 def test_update_takes_checks_own_output_with_the_flags_given_then(folder, run):

@@ -41,6 +41,7 @@ def test_check_gives_each_row_in_order_as_python_does_in_another_process(folder)
     )
     found, new = table(done.stdout), plant(300, 1)
     pd.testing.assert_frame_equal(found[list(new)], new)
+    found["variance"] = pd.to_numeric(found.variance)
     pd.testing.assert_frame_equal(found[ADDED], nirvana.load(folder / "v").explain(new), atol=1e-5, check_dtype=False)
     assert done.stderr.startswith(f"Flagged {found.flagged.sum()} of 300 rows")
     assert "drifted" not in done.stderr
@@ -96,6 +97,9 @@ def test_sorting_gating_and_drift(folder, run, tmp_path):
         ("fit plant.csv --label state --out plant.csv/v", "plant.csv is a file"),
         ("fit plant.csv --label state --out v --miss-rate fault=2", "not a share"),
         ("check v new.csv --miss-rate 0.1 --flag-share 0.2", "not allowed with"),
+        ("fit plant.csv --label state --out v --miss-rate 0.2 --error-rate 0.01", "not allowed with"),
+        ("check v - --flag-share 0.1", "cannot serve a stream"),
+        ("check v new.csv --history plant.csv", "holds no monitor's history"),
         ("check v new.csv --miss-rate falt=0.1", 'Did you mean "fault"?'),
         ("update v absent.csv", "no file or folder"),
         ("check v short.csv", '"level"'),
@@ -125,7 +129,7 @@ def test_timestamps_make_the_split_go_by_time(run, tmp_path):
 
 def test_a_numeric_target_is_a_regression_whose_tiny_values_are_printed(run, tmp_path):
     plant(900).assign(strain=lambda rows: 1e-7 * rows.strain).to_csv(tmp_path / "tiny.csv", index=False)
-    options = "--label", "strain", "--drop", "state", "--tolerance", "7e-8", "--profile", "smoke"
+    options = "--label", "strain", "--drop", "state", "--tolerance", "7e-8", "--profile", "smoke", "--network"
     assert "off by more than 7e-08" in run("fit", tmp_path / "tiny.csv", *options, "--out", tmp_path / "v")[1]
     found = table(run("check", tmp_path / "v", tmp_path / "tiny.csv")[1])
     assert found.prediction.corr(found.strain) > 0.4

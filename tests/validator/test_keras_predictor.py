@@ -69,7 +69,7 @@ def test_named_inputs_and_nine_digit_identifiers(tmp_path):
     validator = nirvana.load(tmp_path)
     checked = validator.explain(named)
     np.testing.assert_array_equal(checked.prediction, model([X, named["part"]]).numpy().argmax(axis=1))
-    assert checked.reason.str.contains("going by speed").any()
+    assert set(validator.explain(named | {"speed": X + 50}).reason) == {"far from the training data in speed"}
     pd.testing.assert_frame_equal(validator.explain([X, named["part"]]), checked)
     row = validator.monitor().check({name: array[5] for name, array in named.items()})
     assert row.p_wrong == pytest.approx(checked.p_wrong[5], abs=1e-5)

@@ -62,7 +62,7 @@ def test_one_glitch_neither_hides_a_logs_order_nor_lingers():
     log = X[:400].to_numpy(np.float32)
     glitched = log.copy()
     glitched[100] = 1e6
-    widened, in_sequence, _ = history.with_history(glitched, limit=history.step_limit(log))
+    widened, in_sequence, _ = history.with_history(glitched, limit=history.step_limit(log, np.full(400, "")))
     assert in_sequence[5:].all()
     np.testing.assert_allclose(widened[200:], history.with_history(log)[0][200:], atol=0.02)
 

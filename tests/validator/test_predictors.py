@@ -110,8 +110,6 @@ def test_a_forest_as_arrays_predicts_as_scikit_learn_does(kind):
     forest = Forest.from_trees([tree.tree_ for tree in trees.estimators_], 3)
     expected = trees.predict_proba(rows) if kind is ExtraTreesClassifier else trees.predict(rows)[:, None]
     np.testing.assert_allclose(forest.predict(rows), expected, atol=1e-6)
-    shares = forest.attribute(rows, lambda nodes, _: forest.value[nodes, 0])
-    np.testing.assert_allclose(shares.sum(axis=1), expected[:, 0] - forest.value[0, 0], atol=1e-5)
 
 
 def test_a_wide_table_still_names_its_inputs():

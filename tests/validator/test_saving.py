@@ -169,14 +169,26 @@ def test_format_1_opens_whole_and_can_be_saved_in_its_place(name, words, tmp_pat
 
 @pytest.mark.parametrize(
     ("name", "model"),
-    [("format2", None), ("format2-log", None), ("format2-python", lambda X: by_flow(X[["flow"]])), ("format3", None)],
+    [
+        ("format2", None),
+        ("format2-log", None),
+        ("format2-python", lambda X: by_flow(X[["flow"]])),
+        ("format3", None),
+        ("format4", None),
+    ],
 )
 def test_a_released_format_opens_with_the_answers_that_it_was_saved_with(name, model, tmp_path):
     expected = pd.read_csv(RELEASED / f"{name}.csv").fillna({"reason": ""})
     nirvana.load(RELEASED / name, model).save(tmp_path)
     for folder in (RELEASED / name, tmp_path):
         found = nirvana.load(folder, model).explain(expected)
-        pd.testing.assert_frame_equal(found, expected[list(found)], atol=1e-4, check_dtype=False)
+        pd.testing.assert_frame_equal(found[ADDED], expected[ADDED], atol=1e-4, check_dtype=False)
+        # Formats 2 and 3 named an input for each flag, with or without evidence.
+        reasons = [
+            table.reason.str.replace("" if "4" in name else ", going by .*", "", regex=True)
+            for table in (found, expected)
+        ]
+        assert list(reasons[0]) == list(reasons[1])
     assert nirvana.load(tmp_path, model).update(expected, expected.state).promise_.kind == "long run"
 
 

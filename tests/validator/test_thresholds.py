@@ -6,6 +6,7 @@ from mapie.risk_control.methods import compute_hoeffding_bentkus_p_value
 from scipy import stats
 
 from nirvana_core.validator.assumptions import Assumptions
+from nirvana_core.validator.error_rates import in_sequence
 from nirvana_core.validator.labels import Labels
 from nirvana_core.validator.policy import Policy
 from nirvana_core.validator.thresholds import MissTarget, Record, across_stretches, with_confidence
@@ -14,11 +15,13 @@ LABELS = Labels(["ok", "fault"])
 LOG = Assumptions("estimate", is_log=True)
 
 
-def record(error_score, wrong, truth=None, flagged=None):
+def record(error_score, wrong, truth=None, flagged=None, groups=None):
     never = np.zeros(len(wrong), bool)
     truth = wrong.astype(int) if truth is None else truth
     flagged = never if flagged is None else flagged
-    return Record(error_score[:, None], never, never, truth, truth ^ wrong, wrong, np.arange(len(wrong)), flagged)
+    groups = np.arange(len(wrong)) if groups is None else groups
+    origin = np.full(len(wrong), ""), np.full(len(wrong), np.nan), np.zeros(len(wrong), int)
+    return Record(error_score[:, None], never, never, truth, truth ^ wrong, wrong, groups, flagged, *origin)
 
 
 def policy(rows, assumptions=Assumptions("guarantee"), targets=(MissTarget(None, 0.1),)):  # noqa: B008
@@ -129,3 +132,44 @@ def test_errors_that_always_hide_below_the_threshold_are_repaid():
     account = current.targets[0]
     assert 0.09 < account.missed / account.errors <= 0.1 + (150 + 20) / 5000
     assert len(current.record) == 20_000
+
+
+GRID = (np.arange(20_000) + 0.5) / 20_000
+CHANCE_WRONG = {  # by the error score, which is uniform
+    "rising": lambda score: 0.2 * score**3,
+    "just above the rate": lambda score: np.full_like(score, 0.0205),
+    "not monotone": lambda score: np.where((score > 0.1) & (score < 0.2), 0.08, 0.06 * score**2),
+}
+
+
+@pytest.mark.parametrize("shape", CHANCE_WRONG)
+def test_an_error_rate_is_exceeded_no_more_often_than_the_confidence_allows(shape):
+    rng, chance, thresholds = np.random.default_rng(0), CHANCE_WRONG[shape], []
+    for _ in range(300):
+        score = rng.random(2500)
+        thresholds.append(in_sequence(score, rng.random(2500) < chance(score), np.arange(2500), 0.02, 0.9))
+    assert np.mean([limit > 0 and chance(GRID[limit > GRID]).mean() > 0.02 for limit in thresholds]) <= 0.1
+    if shape == "rising":  # where the rate allows a threshold of 0.737
+        assert np.median(thresholds) > 0.62
+
+
+def test_groups_keep_an_error_rate_that_their_rows_alone_would_break():
+    rng, groups, passed = np.random.default_rng(0), np.repeat(np.arange(100), 20), []
+    for _ in range(400):
+        wrong = (rng.random(100) < 0.055)[groups]  # so every threshold is above 5%
+        passed.append([in_sequence(rng.random(2000), wrong, by, 0.05, 0.9) > 0 for by in (groups, np.arange(2000))])
+    as_groups, as_rows = np.mean(passed, axis=0)
+    assert as_groups <= 0.1 < 0.15 < as_rows
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"), [(150, "takes at least 230 labelled rows, and there are 150"), (3000, "have too many errors")]
+)
+def test_an_error_rate_out_of_reach_flags_all_rows_and_names_one_within_reach(rows, words):
+    rng = np.random.default_rng(1)
+    start = policy(record(rng.normal(size=rows) - 4, rng.random(rows) < 0.03))
+    promise = start.with_error_rate(0.01, LABELS).promise
+    assert (promise.kind, promise.flagged) == ("none", 1)
+    assert words in promise.sentence
+    offered = float(promise.sentence.rstrip(".").split()[-1])
+    assert start.with_error_rate(offered, LABELS).promise.kind == "guarantee"

@@ -48,7 +48,8 @@ def test_the_guarantee_holds_where_learning_from_the_thresholds_rows_would_break
     validator = nirvana.Validator(by_flow).fit(X[:100], y[:100]).calibrate(X[100:900], y[100:900])
     checked = validator.check(X[900:])
     assert (~checked.flagged[checked.prediction != y[900:]]).mean() < 0.12
-    assert validator.calibration_.rivals["validator"] > 0.8
+    record = validator.calibration_.policy.record
+    assert nirvana.scores.detection(record.wrong, record.error_score[:, 0])["missed"] > 0.8
 
 
 def test_a_rows_suspicion_is_pooled_with_weights_that_were_fitted_without_it(monkeypatch):
@@ -104,8 +105,6 @@ def test_the_threshold_moves_along_the_curve_without_changing_the_original(valid
     strict = validator.with_threshold(miss_rate=0.02).check(FRESH[0])
     assert (~strict.flagged[checked.wrong]).mean() < 0.03
     assert (strict.flagged >= checked.flagged).all()
-    assert validator.with_threshold(flag_share=0.6).check(FRESH[0]).flagged.mean() == pytest.approx(0.6, abs=0.03)
-    assert validator.with_threshold(flag_share=0.01).check(FRESH[0]).flagged[checked.p_wrong > 0.5].all()
     assert validator.promise_.miss_rate == 0.1
 
 
@@ -197,3 +196,26 @@ def test_a_guarantee_needs_grounds(calibration, ordered, kind, words):
 def test_mistakes_are_named(call, message):
     with pytest.raises(InputError, match=message):
         call(nirvana.Validator(by_flow))
+
+
+@pytest.mark.parametrize("shift", [0, 2])
+def test_a_share_to_flag_is_a_budget_however_the_rows_have_drifted(validator, shift):
+    rows = FRESH[0][:500].assign(
+        flow=lambda rows: rows.flow + shift, heat=lambda rows: rows.heat.mask(rows.index % 50 == 0)
+    )
+    found, is_unreadable = validator.with_threshold(flag_share=0.1).explain(rows), rows.heat.isna()
+    assert found.flagged.sum() == 50
+    assert found.flagged[is_unreadable].all()
+    assert found.p_wrong[found.flagged & ~is_unreadable].min() >= found.p_wrong[~found.flagged].max()
+    assert ((found.reason != "") == found.flagged).all()
+    assert (validator.with_threshold(flag_share=0.001).check(rows).flagged == is_unreadable).all()
+    with pytest.raises(InputError, match="cannot serve a stream"):
+        validator.with_threshold(flag_share=0.1).monitor()
+
+
+def test_an_error_rate_holds_on_new_rows(validator):
+    moved = validator.with_threshold(error_rate=0.02)
+    found = moved.check(FRESH[0])
+    assert "at most 2% of the unflagged rows" in str(moved.promise_)
+    assert (found.prediction != FRESH[1])[~found.flagged].mean() <= 0.02
+    assert found.flagged.mean() < 0.6

@@ -39,12 +39,12 @@ def read(path: Path, expect: Sequence[str]) -> Iterator[Chunk]:
         if declared := re.fullmatch(r'"?sep=([,;|\t])"?\W*', head[0], re.IGNORECASE):
             separator, head[0] = declared[1], ""
         else:
-            separator = _separator(head)
+            separator = find_separator(head)
         width = max(len(line) // 10 + line.count(separator) for line in head) // 2  # long cells count as several
         blocks = _blocks(chain(head, lines), separator, rows_per_chunk(width), path)
         hints = None
         for table in tabulate(blocks, str(path), expect):
-            hints = _decimal_hints(table, separator) if hints is None else hints
+            hints = decimal_hints(table, separator) if hints is None else hints
             yield Chunk(table, hints)
 
 
@@ -95,7 +95,7 @@ def _single_spaced(line: str) -> str:
     return " ".join(line.split()) + "\n"
 
 
-def _separator(lines: list[str]) -> str:
+def find_separator(lines: list[str]) -> str:
     """The separator that gives most lines the same width. A comma loses ties, since it may be a decimal mark."""
 
     def split(separator: str) -> list[list[str]]:
@@ -158,7 +158,7 @@ def _quoted_rows(
         ) from None
 
 
-def _decimal_hints(table: pa.Table, separator: str) -> dict[str, str]:
+def decimal_hints(table: pa.Table, separator: str) -> dict[str, str]:
     """The columns in which 1.234 may be over a thousand, unless other numbers in the file show the decimal mark."""
     if separator == ",":
         return {}

@@ -85,7 +85,7 @@ def read_labelled(
         rows.leave_out_rows(to_codes(rows.respelt(group), ["NA"]) == MISSING, f'with no "{group}"')
     _require_enough(rows)
     timestamps = [name for name in others if is_timestamp(rows, name)]
-    time_column = find_time(rows, time, timestamps) if time or (look_for_time and not group) else None
+    time_column = find_time(rows, time, timestamps) if time or look_for_time else None
     _require_enough(rows)
     y = target.values(rows)
     if schema is None and (y == y[0]).all():
@@ -117,7 +117,7 @@ def read_labelled(
         time=time_column.seconds[rows.kept] if time_column else None,
         groups=groups,
         group_column=group,
-        identifiers={} if group or time_column else {name: _codes(rows, name) for name in may_be_groups},
+        identifiers={} if group else {name: _codes(rows, name) for name in may_be_groups},
         file_rows=rows.file_rows[rows.kept],
         predictions=rows.respelt(predictions).to_numpy(object) if predictions else None,
         schema=schema,

@@ -1,0 +1,148 @@
+"""The default of `fit` on a log of three machines, through to a stream."""
+
+import io
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from generated_logs import SENSORS, readings
+
+import nirvana
+from nirvana.command import main
+from nirvana_core.data.datasets import load
+from nirvana_core.data.sources import Source
+from nirvana_core.errors import InputError
+
+TIMES = pd.date_range("2024-01-01", periods=1500, freq="min")
+BLOCKS = pd.concat(
+    [readings(1500, number, slow=True).drop(columns="strain").assign(pump=number, time=TIMES) for number in (1, 2, 3)],
+    ignore_index=True,
+)
+PAST = BLOCKS[BLOCKS.time < TIMES[1000]]
+NEW = BLOCKS[BLOCKS.time >= TIMES[1000]].reset_index(drop=True)
+ADDED = ["prediction", "p_wrong", "flagged", "reason"]
+
+
+def table(text, **options):
+    return pd.read_csv(io.StringIO(text), **options).fillna({"reason": ""})
+
+
+def interleaved(rows):
+    return rows.sort_values("time", kind="stable")
+
+
+@pytest.fixture(scope="module")
+def fitted(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("machines") / "it's `here`"
+    folder.mkdir()
+    PAST.to_csv(folder / "past.csv", index=False)
+    assert main(["fit", str(folder / "past.csv"), "--label", "state", "--out", str(folder / "v")]) == 0
+    return folder / "v"
+
+
+@pytest.mark.parametrize("order", [interleaved, lambda rows: rows], ids=["interleaved", "blocks"])
+@pytest.mark.parametrize("options", [{}, {"time": "time", "group": "pump"}], ids=["found", "named"])
+def test_the_machines_number_is_no_sensor(order, options, tmp_path):
+    order(PAST).to_csv(tmp_path / "log.csv", index=False)
+    data = load(Source(data=[str(tmp_path / "log.csv")], label="state", **options))
+    assert (data.group_column, data.schema.columns, data.ordered) == ("pump", SENSORS, True)
+    assert (np.diff(data.times) >= 0).all()
+
+
+def test_an_hour_beside_a_date_names_no_machine(tmp_path):
+    rows = readings(1200, slow=True).assign(date=TIMES[0] + pd.to_timedelta(np.arange(1200) // 24, "D"))
+    rows.assign(hour=np.arange(1200) % 24).to_csv(tmp_path / "log.csv", index=False)
+    assert "hour" in load(Source(data=[str(tmp_path / "log.csv")], label="state")).schema.columns
+
+
+def test_each_machine_gets_the_verdicts_that_it_would_get_alone(fitted, run):
+    validator = nirvana.load(fitted)
+    alone = pd.concat([validator.explain(rows) for _, rows in NEW.groupby("pump")])[ADDED]
+    for rows in (NEW, interleaved(NEW)):
+        found = table(run("check", fitted, "new.csv", new=rows)[1]).set_axis(rows.index).sort_index()
+        pd.testing.assert_frame_equal(found[ADDED], alone, atol=1e-5, check_dtype=False)
+    monitor, first = validator.monitor(), interleaved(NEW)[:30]
+    single = [monitor.check(row[SENSORS], group=float(row.pump)).p_wrong for _, row in first.iterrows()]
+    np.testing.assert_allclose(single, alone.p_wrong[first.index], atol=1e-6)
+    with pytest.raises(InputError, match='the column "pump" or groups='):
+        validator.check(NEW[SENSORS])
+
+
+def test_a_frozen_sensor_and_drift_are_found_on_their_own_machine(fitted, run):
+    rows = NEW.assign(heat=NEW.heat.mask(NEW.pump == 2, 0.25), level=NEW.level + 2 * (NEW.pump == 3))
+    _, out, err = run("check", fitted, "new.csv", new=interleaved(rows))
+    assert table(out).query("reason == 'stuck sensor: heat'").pump.value_counts().to_dict() == {2: 495}
+    assert 'The sensor "heat" of machine "2" is stuck in 495 rows' in err
+    assert 'machine "3" have drifted from the calibration rows, most in level' in err
+    assert 'machine "1"' not in err
+
+
+def test_python_takes_the_machines_as_groups():
+    rows, new = interleaved(PAST).set_index("time"), NEW.assign(heat=NEW.heat.mask(NEW.pump == 2, 0.25))
+    validator = nirvana.Validator("trees").fit(rows[SENSORS][:1800], rows.state[:1800], rows.pump[:1800])
+    validator.calibrate(rows[SENSORS][1800:], rows.state[1800:], rows.pump[1800:])
+    found = validator.explain(new[SENSORS], groups=new.pump)
+    assert (found.reason == "stuck sensor: heat").sum() == 495
+    validator.update(new[SENSORS], new.state, found.flagged, groups=new.pump)
+    assert 'In the rows of the last update: The sensor "heat" of machine "2"' in validator.report()
+
+
+def test_update_counts_each_machines_errors_as_they_were_predicted(fitted, run, tmp_path):
+    folder = shutil.copytree(fitted, tmp_path / "v")
+    parts = NEW[NEW.time < TIMES[1250]], NEW[NEW.time >= TIMES[1250]]
+    early, late = (table(run("check", folder, "new.csv", new=part)[1]) for part in parts)
+    assert "Keep that column" in run("update", folder, "bare.csv", bare=early.drop(columns="prediction"))[2]
+    run("update", folder, "early.csv", early=early)
+    promise, both = run("update", folder, "late.csv", late=late)[1], pd.concat([early, late])
+    wrong = both.prediction != both.state
+    assert f"So far {(wrong & ~both.flagged).sum()} of {wrong.sum()} did" in promise
+    report = (folder / "report.md").read_text()
+    assert "from 2024-01-01 20:50 to 2024-01-02 00:59" in report
+    for pump, rows in late.groupby("pump"):
+        assert re.search(rf"\| {pump} +\| +250 \| +{(rows.prediction != rows.state).mean():.1%} \|", report)
+
+
+def test_the_pages_commands_run_as_printed(fitted, run):
+    report = (fitted / "report.md").read_text()
+    assert report.startswith('# Validator of "state" in past.csv')
+    commands = re.findall("^nirvana (check .*)", report, re.MULTILINE)
+    shares = [table(run(*shlex.split(command))[1]).flagged.mean() for command in (commands[0], commands[-1])]
+    assert shares[0] > shares[1]
+    assert table(run("check", "--miss-rate", "40%", fitted, fitted.parent / "past.csv")[1]).flagged.mean() == shares[1]
+
+
+def test_an_error_rate_is_an_estimate_that_updates_keep_current(run):
+    options = "--label", "state", "--error-rate", "3%", "--out", "v"
+    assert "A log gets an estimate" in run("fit", "past.csv", *options, past=PAST)[1]
+    checked = table(run("check", "v", "new.csv", new=NEW)[1])
+    passed = (checked.prediction != checked.state)[~checked.flagged]
+    assert passed.mean() < 0.04
+    assert f"{passed.sum()} of {len(passed):,} unflagged rows" in run("update", "v", "done.csv", done=checked)[1]
+
+
+def test_a_stream_answers_each_row_before_the_next_and_goes_on_after_a_restart(fitted, run, tmp_path):
+    rows = interleaved(NEW)[:90]
+    expected = table(run("check", fitted, "new.csv", new=rows)[1])
+    header, *lines = rows.to_csv(index=False, sep=";", decimal=",", lineterminator="\r\n").splitlines(keepends=True)
+    command = [sys.executable, "-m", "nirvana", "check", fitted, "-", "--history", tmp_path / "history.json"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1) as process:
+        process.stdin.write(header + lines[0])
+        answers = [process.stdout.readline(), process.stdout.readline()]
+        for line in lines[1:30]:
+            process.stdin.write(line)
+            answers.append(process.stdout.readline())
+        process.kill()
+    program = "import sys; from nirvana.command import main; main(sys.argv[1:]); assert 'keras' not in sys.modules"
+    rest = header + "".join(lines[30:]) + "0,5;cut off"
+    done = subprocess.run(
+        [sys.executable, "-c", program, *command[3:]], input=rest, capture_output=True, text=True, check=True
+    )
+    found = pd.concat([table("".join(answers)), table(done.stdout)], ignore_index=True)
+    pd.testing.assert_frame_equal(found[ADDED][:90], expected[ADDED], atol=1e-5)
+    assert (len(found), found.flagged[90]) == (91, True)
+    assert "Data row 61 has 2 of 6 cells" in done.stderr
