@@ -42,10 +42,11 @@ def make_repeatable() -> None:
     """Use the CPU with one thread per operation, so that sums come out the same on any number of cores.
 
     This is for the command line, notebooks and workers, whose own jobs fill the cores. A program that imports nirvana
-    keeps its settings. It has an effect only before TensorFlow is imported.
+    keeps its settings. It has an effect only before NumPy and TensorFlow are imported.
     """
     os.environ["KERAS_BACKEND"] = "tensorflow"
     choose_quiet_tensorflow()
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     os.environ.setdefault("CUDA_VISIBLE_DEVICES", "-1")

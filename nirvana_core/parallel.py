@@ -172,7 +172,7 @@ def in_chunks(
         return [function(arrays)]
     pieces = [np.array_split(array, count) for array in arrays]
     cancellations = _cancellations.get()
-    with ThreadPoolExecutor(cores) as pool:
+    with _blas_limit.held(), ThreadPoolExecutor(cores) as pool:  # The chunks already fill the cores.
         return list(pool.map(lambda *chunk: _run_job(function, list(chunk), cancellations), *pieces))
 
 

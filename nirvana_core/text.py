@@ -3,6 +3,7 @@
 import html
 import math
 import re
+from contextlib import suppress
 
 import pandas as pd
 import pyarrow as pa
@@ -26,6 +27,9 @@ def _csv_fields(cells: pa.Array) -> pa.Array:
         pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type) or pa.types.is_dictionary(cells.type)
     ):
         return text
+    with suppress(pa.ArrowInvalid):  # Most columns hold plain numbers, which are far quicker to tell than to search.
+        if pc.all(pc.is_finite(text.cast(pa.float64()))).as_py():
+            return text
     text = _without_formulas(text)
     needs_quotes = pc.match_substring_regex(text, '[",;\t\r\n]')
     if not pc.any(needs_quotes).as_py():

@@ -228,8 +228,6 @@ def run_check(args: argparse.Namespace) -> int:
     if not is_stream:
         _require(user_path(args.data))
     folder = validator_folder.locate(args.validator)
-    from threadpoolctl import threadpool_limits
-
     from nirvana_core.commands.checking import check_file, check_stream
     from nirvana_core.validator.opening import load
 
@@ -238,11 +236,10 @@ def run_check(args: argparse.Namespace) -> int:
     if miss_rates or args.flag_share or args.error_rate:
         validator = validator.with_threshold(miss_rates or None, args.flag_share, args.error_rate)
         say(str(validator.promise_))
-    with threadpool_limits(1, user_api="blas"):  # chunks of rows already fill the cores
-        if is_stream:
-            findings = check_stream(validator, sys.stdin.fileno(), sys.stdout.buffer, args.history)
-        else:
-            findings = check_file(validator, user_path(args.data), sys.stdout.buffer, args.sort, args.history)
+    if is_stream:
+        findings = check_stream(validator, sys.stdin.fileno(), sys.stdout.buffer, args.history)
+    else:
+        findings = check_file(validator, user_path(args.data), sys.stdout.buffer, args.sort, args.history)
     if findings.flagged > args.fail_above:
         say(f"The share flagged is above the limit of {args.fail_above:.1%}.")
         return GATE_FAILED

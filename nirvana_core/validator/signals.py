@@ -85,12 +85,11 @@ def platt(error_score: np.ndarray, wrong: np.ndarray, prior_share: float = 0) ->
     """
     prior = max(PLATT_PRIOR_ROWS / len(wrong), prior_share)
     target = (wrong + prior * expit(error_score)) / (1 + prior)
-    terms = np.column_stack([error_score, np.ones(len(wrong))])
 
     def loss_and_gradient(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
-        log_odds = terms @ coefficients
-        loss = -np.mean(target * log_expit(log_odds) + (1 - target) * log_expit(-log_odds))
-        return loss, (expit(log_odds) - target) @ terms / len(wrong)
+        log_odds = coefficients[0] * error_score + coefficients[1]
+        loss, excess = -np.mean(log_expit(log_odds) - (1 - target) * log_odds), expit(log_odds) - target
+        return loss, np.array([np.mean(excess * error_score), np.mean(excess)])
 
     return minimize(loss_and_gradient, [1, 0], jac=True, bounds=[(0.05, None), (None, None)], tol=1e-12).x
 

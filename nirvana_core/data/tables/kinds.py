@@ -189,7 +189,7 @@ def _categories(rows: Rows, name: str, every_category: bool) -> Guess:
     rare = tuple(category for index, category in enumerate(categories) if index not in commonest)
     if not objection:
         rows.notes.append(
-            f'Column "{name}" has {len(categories):,} categories. To keep memory in proportion, the network is told '
+            f'Column "{name}" has {len(categories):,} categories. To keep memory in proportion, the model is told '
             f"the commonest {most} apart, and sees the others as one."
         )
     return Guess(Column(name, CATEGORY, common, rare_categories=rare), objection)
