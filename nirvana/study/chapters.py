@@ -22,6 +22,8 @@ def _names(node: ast.AST, use: type[ast.expr_context]) -> set[str]:
 
 def read_from_outside(statement: ast.AST) -> set[str]:
     """The names that a piece of code reads, and does not set itself."""
+    if isinstance(statement, ast.Assign | ast.AnnAssign):  # which reads its value before it sets a name
+        return set().union(*map(read_from_outside, ast.iter_child_nodes(statement)))
     arguments = {each.arg for each in ast.walk(statement) if isinstance(each, ast.arg)}
     return _names(statement, ast.Load) - _names(statement, ast.Store) - arguments
 
