@@ -227,7 +227,7 @@ class Policy:
             rule = adaptive_rule(record, self.targets, is_log)
         else:
             rule = calibrated_rule(record, self.targets, self.confidence, is_log)
-        return for_refitted_trees(rule, self.targets, self.confidence) if self.assumptions.is_refitted else rule
+        return for_refitted_trees(rule, record, self.targets) if self.assumptions.is_refitted else rule
 
     def _tried_flags(self) -> np.ndarray:
         """Each stretch of a log is flagged by the rule of the rows before it, and the first by that of the others."""

@@ -103,7 +103,7 @@ class Report:
         if self.about.fitted:
             sentences.append(f"It was fitted on {self.about.fitted}.")
         if self.policy.updates:
-            sentences.append(f"It has had {self.policy.updates:,} update(s).")
+            sentences.append(f"Updates since then: {self.policy.updates:,}.")
         if tolerance := self.state.scorer.tolerance:
             who = {
                 True: ", as you asked",
@@ -137,7 +137,7 @@ class Report:
             f"- **Errors that get through: {_count_and_share(~rows.flagged[rows.wrong])}.** Wrong among the unflagged "
             f"rows: {_count_and_share(rows.wrong[~rows.flagged])}.",
         ]
-        drift = [f"In the rows of the last update: {_escaped(self.state.drift)}"] if self.state.drift else []
+        drift = [f"At the last update: {_escaped(self.state.drift)}"] if self.state.drift else []
         return ["\n".join(lines), *drift]
 
     def _by_machine(self) -> list[str]:

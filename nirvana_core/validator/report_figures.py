@@ -45,6 +45,7 @@ def dates_of(record: Record) -> pd.DatetimeIndex | None:
 def tradeoff(choices: pd.DataFrame, y_label: str) -> bytes:
     """One point for each threshold that can be had. `choices` has the columns flagged, outcome and is_current."""
     figure, axes = _axes()
+    choices = choices.sort_values("flagged")
     axes.plot(choices.flagged, choices.outcome, "o-", color=BLUE, label="other thresholds", clip_on=False)
     now = choices[choices.is_current]
     axes.plot(now.flagged, now.outcome, "o", color=RED, markersize=10, label="this threshold", clip_on=False)

@@ -33,6 +33,7 @@ LIKELY = 0.5
 # Trees that were refitted on the calibration rows are surer of themselves than those that were calibrated. So until
 # updates have shown enough of their own errors, they may doubt an unflagged row by only this share of the miss rate.
 MOST_DOUBT_OF_REFITTED = 0.3
+ENOUGH_OWN_ERRORS = 22
 BELOW_EVERY_SCORE = -1e9  # a threshold that flags all rows
 # A log's recent errors may be a single run. Fitted to that alone, p_wrong would swing from update to update.
 PLATT_PRIOR_ON_A_LOG = 0.5
@@ -233,11 +234,9 @@ def adaptive_rule(record: Record, targets: list[MissTarget], is_log: bool) -> Ru
     return Rule(scaling, np.array(limits), [target.true_class for target in targets])
 
 
-def for_refitted_trees(rule: Rule, targets: list[MissTarget], confidence: float) -> Rule:
-    highest = [
-        logit(MOST_DOUBT_OF_REFITTED * target.miss_rate)
-        if target.errors < errors_needed(target.miss_rate, confidence)
-        else np.inf
-        for target in targets
-    ]
+def for_refitted_trees(rule: Rule, record: Record, targets: list[MissTarget]) -> Rule:
+    highest = []
+    for target in targets:
+        own_errors = max(target.errors, np.sum(target.concerns(record.truth, record.wrong) & (record.update > 0)))
+        highest.append(logit(MOST_DOUBT_OF_REFITTED * target.miss_rate) if own_errors < ENOUGH_OWN_ERRORS else np.inf)
     return replace(rule, thresholds=np.minimum(rule.thresholds, highest))

@@ -89,7 +89,7 @@ def test_python_takes_the_machines_as_groups():
     found = validator.explain(new[SENSORS], groups=new.pump)
     assert (found.reason == "stuck sensor: heat").sum() == 495
     validator.update(new[SENSORS], new.state, found.flagged, groups=new.pump)
-    assert 'In the rows of the last update: The sensor "heat" of machine "2"' in validator.report()
+    assert 'At the last update: The sensor "heat" of machine "2"' in validator.report()
 
 
 def test_update_counts_each_machines_errors_as_they_were_predicted(fitted, run, tmp_path):

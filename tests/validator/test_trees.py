@@ -69,6 +69,8 @@ def test_updates_refresh_the_trees(on_a_log):
     for start in range(2000, 3500, 500):
         validator.update(X[start : start + 500], changed[start : start + 500])
     assert np.mean(validator.check(X[3500:]).prediction != changed[3500:]) < 0.8 * before
+    shares = [validator.with_threshold(miss_rate=rate).promise_.flagged for rate in (0.05, 0.2, 0.4)]
+    assert shares[0] > validator.promise_.flagged > shares[1] > shares[2]
 
 
 @pytest.mark.parametrize("passes_predictions", [False, True])
