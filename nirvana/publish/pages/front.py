@@ -146,7 +146,8 @@ def claims_front_page(results: list[CaseResult], folder: Path) -> Page:
 def study_front_page(about: CaseResult, results: list[CaseResult], folder: Path) -> Page:
     """The validator comes first. Each update changes what it promises, so that is left to its own page."""
     report = (about.folder.parent / VALIDATOR_REPORT).read_text("utf-8")
-    about_the_model = report.partition("\n")[2].partition("\n## Which errors")[0].strip()
+    opening, _, rest = report.partition("\n")[2].partition("\n## The state now\n\n- ")
+    about_the_model = opening.strip() + "\n\n" + rest.partition("\n")[0]
     content = [
         f"**{answers.SMOKE_WARNING}**" if about.is_smoke else "",
         f"""**<a href="{VALIDATOR_PAGE}">Open the validator's page</a>** for the errors that it catches, what that """
