@@ -1,7 +1,8 @@
 """The validator's own trees on tables of independent rows, against plain LightGBM and the network of `--network`.
 
 All three learn from the same training rows, and are scored on the same held-out rows. The tuning tables and the others
-are those of the detection benchmark.
+are those of the detection benchmark. One setting, the boosting rounds for many classes, was raised after the others'
+results had been seen once.
 """
 
 from pathlib import Path

@@ -30,12 +30,14 @@ class Tolerance:
         return ndtr((offset - self.limit) / spread) + ndtr((-offset - self.limit) / spread)
 
 
-def thorough_learners(inputs: int, columns: int, classes: int) -> dict[str, tuple[Callable[..., Learner], int]]:
+def thorough_learners(
+    inputs: int, columns: int, classes: int, fewest_rounds: int = 20
+) -> dict[str, tuple[Callable[..., Learner], int]]:
     """The models that are fitted once, by name: how to fit each, and how many leading columns it reads.
 
     Of the `columns`, the first `inputs` are the row itself and any others are its history.
     """
-    rounds = int(np.clip(300 // classes, 20, 100)) if classes else 150
+    rounds = int(np.clip(300 // classes, fewest_rounds, 100)) if classes else 150
     learners: dict[str, tuple[Callable[..., Learner], int]] = {
         "neighbours": (Neighbours.fit, inputs),
         "small network": (SmallNetwork.fit, inputs),

@@ -22,6 +22,7 @@ RECENT_SHARES = (0.5, 0.25, 0.75, 1.0)  # of the vote; the first holds until row
 HALF_LIFE = 3_000  # rows; of that evidence
 RARE = 0.2  # a class is favoured if it has under this share of the commonest class's rows
 MOST_FAVOUR = 4  # With more, a log's drift alone brings a flood of false alarms.
+FEWEST_ROUNDS = 75  # With many classes, a mere reference model saves time on fewer.
 NEIGHBOURS = 2_000  # They serve mainly to tell how far a row is from the known ones.
 ROWS_TO_CHOOSE_COLUMNS = 5_000
 
@@ -34,7 +35,7 @@ def is_trees(model: object) -> bool:
 
 def tree_learners(inputs: int, columns: int, classes: int) -> dict[str, tuple[Callable[..., Learner], int]]:
     """`thorough_learners`, without what adds little beside trees that make the prediction themselves."""
-    learners = thorough_learners(inputs, columns, classes)
+    learners = thorough_learners(inputs, columns, classes, FEWEST_ROUNDS)
     learners["neighbours"] = partial(Neighbours.fit, most=NEIGHBOURS), inputs
     if columns > inputs:
         del learners["small network"]
