@@ -1,6 +1,9 @@
 """Each claim's general answer: which verdicts make the headline, and what they come to in words."""
 
+import tomllib
 from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
 from typing import NamedTuple
 
 from nirvana.publish.results import CaseResult, Record, claim_keys, verdicts_on
@@ -8,29 +11,9 @@ from nirvana.study.claims import in_two_lines, name_of
 
 SMOKE_WARNING = "This is a smoke run, which only tries the machinery. Read nothing into its answers."
 
-# The opening of the front page has a sentence on each of these claims, chosen by its answer.
-OPENING = {
-    "RQ1": {
-        "yes": "The predictions that it is least sure of are more often wrong.",
-        "no": "The predictions that it is least sure of are no more often wrong.",
-        "open": "It is open whether the predictions that it is least sure of are more often wrong.",
-    },
-    "C1": {
-        "yes": "It finds errors better than one pass without dropout does.",
-        "no": "But one pass without dropout finds errors about as well.",
-        "open": "It is open whether it finds errors better than one pass without dropout.",
-    },
-    "RQ2a": {
-        "yes": "A validator built on that uncertainty finds errors as well as its paper reports.",
-        "no": "A validator built on that uncertainty does not find errors as well as its paper reports.",
-        "open": "It is open whether a validator built on that uncertainty is as good as its paper reports.",
-    },
-    "RQ4a": {
-        "yes": "Retraining on uncertain inputs helps.",
-        "no": "Retraining on uncertain inputs gains no accuracy worth having.",
-        "open": "It is open whether retraining on uncertain inputs helps.",
-    },
-}
+# What a summary says of a claim, by its answer. {} is the size of the effect, in points.
+SUMMARIES = tomllib.loads(Path(__file__).with_name("summaries.toml").read_text("utf-8"))
+FINDING = ("RQ1", "C1", "C4")  # whether uncertainty points at errors, whether dropout adds to that, what does better
 
 
 class Answer(NamedTuple):
@@ -67,26 +50,37 @@ def general_answers(results: list[CaseResult]) -> list[Answer]:
     return answers
 
 
+def _agreed(answers: list[Answer], claim: str) -> str | None:
+    """The answer on which a claim's variants agree, or "open". It is "" if none was testable, and None if none ran."""
+    given = {answer.record["answer"] for answer in answers if answer.record["claim"] == claim}
+    if not given:
+        return None
+    return given.pop() if len(given) == 1 else "open"
+
+
+def summary(answers: list[Answer], claims: Iterable[str]) -> str:
+    """A sentence on each of these claims that has a wording. A size is that of the claim's first variant."""
+    sentences = []
+    for claim in claims:
+        if claim in SUMMARIES and (agreed := _agreed(answers, claim)) is not None:
+            size = next(answer.record["held_out"] for answer in answers if answer.record["claim"] == claim) or 0
+            sentences.append(SUMMARIES[claim].get(agreed or "untested", "").format(round(100 * size, 1) + 0))
+    return " ".join(filter(None, sentences))
+
+
 def opening(answers: list[Answer]) -> tuple[str, str]:
     """The answer to the front page's question: a word or two, and the sentences that explain it."""
     if departures := dict.fromkeys(each for answer in answers for each in answer.record.get("departures", [])):
         return "These answers are not about the papers' methods.", f"What differs: {', '.join(departures)}."
-    found = {}
-    for key in OPENING:
-        given = {answer.record["answer"] for answer in answers if answer.record["claim"] == key} - {""}
-        if given:
-            found[key] = given.pop() if len(given) == 1 else "open"
-    sentences = " ".join(OPENING[key][answer] for key, answer in found.items())
-    if "RQ1" not in found:
-        return "", sentences
-    if found["RQ1"] == "yes":
-        return ("Yes." if found.get("RQ2a", "yes") == found.get("C1", "yes") == "yes" else "Partly."), sentences
-    return ("No." if found["RQ1"] == "no" else "This data does not settle it."), sentences
+    word = {"yes": "Yes.", "no": "No.", "open": "This data does not settle it."}.get(_agreed(answers, "RQ1") or "", "")
+    if word == "Yes." and _agreed(answers, "C1") == "no":
+        word = "Yes, but no better than without dropout."
+    return word, summary(answers, FINDING)
 
 
 def tally(answers: list[Answer]) -> str:
     counts = Counter(answer.record["answer"] for answer in answers)
-    parts = [f"{counts[word]} {word}" for word in ("yes", "no", "open") if counts[word]]
+    parts = [f"{counts[word]} {word or 'not testable'}" for word in ("yes", "no", "open", "") if counts[word]]
     return f"The answers: {', '.join(parts)}." if parts else ""
 
 

@@ -116,7 +116,7 @@ def _item(entry: Entry, notebook: str) -> dict[str, Any]:
 
 def _write_case(jobs: list[Job], options: dict[str, Any], folder: Path) -> None:
     case = jobs[0].case
-    found: dict[str, list[Any]] = {"claims": [], "findings": [], "items": []}
+    found: dict[str, list[Any]] = {"claims": [], "findings": [], "limits": [], "items": []}
     studies, cells, tables = {}, {}, {}
     for job in jobs:
         notebook, entries = job.notebook.name, _entries(job)
@@ -133,7 +133,11 @@ def _write_case(jobs: list[Job], options: dict[str, Any], folder: Path) -> None:
                 tables[entry["stem"]] = entry["grid"]
             if entry["kind"] == "claim":
                 found["claims"].append(entry["record"] | {"notebook": notebook})
-            if entry["kind"] == "sentence" and not entry["private"] and (entry["finding"] or entry["claims"]):
+            if entry["kind"] != "sentence" or entry["private"]:
+                continue
+            if entry["limit"]:
+                found["limits"].append({key: entry[key] for key in ("text", "claims")})
+            elif entry["finding"] or entry["claims"]:
                 found["findings"].append({key: entry[key] for key in ("text", "finding", "claims")})
     (folder / CELLS).write_text(json.dumps({"cells": cells, "tables": tables}, ensure_ascii=False) + "\n", "utf-8")
 

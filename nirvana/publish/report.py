@@ -104,13 +104,16 @@ class Report:
                 {"kind": "exports", "name": name, "stem": f"private/{name}", "formats": [suffix], "private": True}
             )
 
-    def say(self, sentence: str, finding: bool = False, private: bool = False, claim: Claims = ()) -> None:
+    def say(
+        self, sentence: str, finding: bool = False, private: bool = False, claim: Claims = (), limit: bool = False
+    ) -> None:
         """Show a computed sentence. A `finding` is repeated on the case's page.
 
-        On a claim's page, a finding explains why the result differs from the published number.
+        On a claim's page, a finding explains why the result differs from the published number. A `limit` changes how
+        far to trust an answer, so it stands beside the answer to its `claim`, or without one above all of the case's.
         """
         sentence = self._with_caveat(sentence)
-        entry = {"kind": "sentence", "text": sentence, "finding": finding, "claims": _keys(claim)}
+        entry = {"kind": "sentence", "text": sentence, "finding": finding, "claims": _keys(claim), "limit": limit}
         self._show(_paragraph(sentence), entry | {"private": self._is_private(private)})
 
     def claim(

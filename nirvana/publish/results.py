@@ -37,6 +37,11 @@ class CaseResult:
     def verdict_on(self, claim: str, variant: str) -> Record | None:
         return next((each for each in self.claims if (each["claim"], each["variant"]) == (claim, variant)), None)
 
+    def limits(self, claim: str | None) -> list[str]:
+        """What limits the trust in the answer to one claim, or with None in all answers of this case."""
+        given = self.run.get("limits", [])
+        return [each["text"] for each in given if (claim in each["claims"] if claim else not each["claims"])]
+
     def public_files(self) -> list[str]:
         return [RUN, *(name for item in self.items if not item["private"] for name in files_of(item))]
 

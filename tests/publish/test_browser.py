@@ -14,7 +14,21 @@ from playwright.sync_api import Error, expect, sync_playwright
 from nirvana.command import main
 
 pytestmark = pytest.mark.browser
-SIZES = {"desktop": {"width": 1366, "height": 768}, "phone": {"width": 390, "height": 844}}
+SIZES = {"desktop": {"width": 1280, "height": 768}, "phone": {"width": 390, "height": 844}}
+# The text of each cell with a digit, if some of it is to be seen and some is not.
+CUT_NUMBERS = """async () => {
+    await new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)));
+    return [...document.querySelectorAll("article td")].filter((cell) => {
+        const isBlank = getComputedStyle(cell).color === "rgba(0, 0, 0, 0)";
+        if (!/\\d/.test(cell.textContent) || !cell.checkVisibility() || isBlank) return false;
+        const range = document.createRange();
+        range.selectNodeContents(cell);
+        const text = range.getBoundingClientRect(), view = cell.closest("table").parentElement.getBoundingClientRect();
+        const first = cell.parentElement.cells[0], isSticky = getComputedStyle(first).position === "sticky";
+        const left = isSticky && cell !== first ? first.getBoundingClientRect().right : view.left;
+        return [left, view.right].some((edge) => text.left < edge - 1 && text.right > edge + 1);
+    }).map((cell) => cell.textContent);
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -50,14 +64,12 @@ def visit(page, file):
     found = page.evaluate(
         """() => ({
             fits: document.documentElement.scrollWidth <= innerWidth,
-            clipped: innerWidth < 700 && [...document.querySelectorAll("article table")].some((table) =>
-                table.checkVisibility() && table.offsetWidth > table.parentElement.clientWidth),
             images: [...document.querySelectorAll("article img")].every((image) => image.naturalWidth && image.alt),
             links: [...document.querySelectorAll("article a")].map((link) => link.href),
             text: document.querySelector("article").innerText,
         })"""
     )
-    assert found["fits"] and found["images"] and not found["clipped"], file
+    assert found["fits"] and found["images"] and not page.evaluate(CUT_NUMBERS), file
     for link in set(found["links"]):
         assert not link.startswith("file:") or Path(unquote(urlparse(link).path)).is_file(), (file, link)
     return found["text"]
@@ -93,11 +105,11 @@ def test_the_front_page_answers_on_its_first_screen_and_every_other_page_is_soun
         visit(page, file)
 
 
-@pytest.mark.parametrize("query", ["Table 6", "Fig 14", "figure 14"])
+@pytest.mark.parametrize("query", ["Table 6", "Fig 14", "figure 14", "table 6 robot"])
 def test_the_search_finds_the_papers_items_by_their_names(page, site, query):
     page.goto(f"{(site / 'search.html').as_uri()}?q={query}")
     page.locator("#search-results li a").first.click()
-    heading = page.get_by_role("heading", name=query.replace("figure", "Fig") + ":")
+    heading = page.get_by_role("heading", name=query.replace("figure", "Fig").removesuffix(" robot") + ":")
     expect(heading).to_be_in_viewport()
 
 
@@ -107,11 +119,41 @@ def test_users_text_stays_text_and_a_3d_view_is_drawn_offline(page, awkward):
     expect(page.locator(".view canvas").first).to_be_visible()
 
 
-def test_on_a_phone_every_value_of_a_wide_table_has_its_heading(browser, awkward):
+def test_the_search_finds_how_to_validate_a_model(page, site):
+    page.goto(f"{(site / 'search.html').as_uri()}?q=validate my own model")
+    expect(page.locator("#search-results li a").first).to_have_attribute("href", re.compile("own-data"))
+
+
+def test_each_number_of_a_wide_table_can_be_brought_into_view_and_none_is_ever_cut(page, site):
+    page.goto((site / "papers/validator.html").as_uri())
+    table, seen = page.locator("#table-6-the-svm-s-kernels table").first, set()
+    for left in range(0, table.evaluate("table => table.offsetWidth"), 37):
+        table.evaluate("(table, left) => table.parentElement.scrollTo(left, 0)", left)
+        assert not page.evaluate(CUT_NUMBERS)
+        seen |= set(table.locator("tbody tr:first-child td:not(.cut)").evaluate_all("c => c.map((c) => c.cellIndex)"))
+    assert len(seen) == table.locator("tbody tr:first-child td").count()
+
+
+@pytest.mark.parametrize("size", [{"width": 390, "height": 760}, {"width": 844, "height": 390}], ids=["height", "turn"])
+@pytest.mark.parametrize(("name", "anchor"), [("papers/validator", "fig-13-entropy-by-class"), ("index", "the-cases")])
+def test_the_reader_keeps_their_place_through_a_resize(browser, site, name, anchor, size):
     page = browser.new_page(viewport=SIZES["phone"])
-    page.goto((awkward.site / "satellite/mine.html").as_uri())
-    cell = page.locator("table:has(th[colspan]) td").last
-    assert cell.evaluate("cell => getComputedStyle(cell, '::before').content") == '"c, w: "'
+    page.goto((site / f"{name}.html").as_uri())
+    heading = page.locator(f"#{anchor} > h2")
+    heading.evaluate("heading => scrollBy({ top: heading.getBoundingClientRect().top - 20, behavior: 'instant' })")
+    for viewport in (size, SIZES["phone"]):
+        page.wait_for_timeout(200)
+        page.set_viewport_size(viewport)
+        page.wait_for_timeout(200)
+        assert 0 <= heading.bounding_box()["y"] < 100
+
+
+def test_a_claim_links_to_its_table_and_downloads_name_their_case(page, site):
+    page.goto((site / "claims/RQ2a.html").as_uri())
+    page.locator("article").get_by_role("link", name="Table 6").click()
+    expect(page.get_by_role("heading", name="Table 6:")).to_be_in_viewport()
+    names = [Path(link).name for link in page.locator("a.download").evaluate_all("all => all.map((link) => link.href)")]
+    assert len(set(names)) == len(names) > 50
 
 
 def test_a_copied_notebook_runs_in_jupyterlab_with_a_changed_parameter(browser, tmp_path):

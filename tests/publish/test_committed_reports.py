@@ -1,5 +1,7 @@
 """The reports in git are whole, small, and what the code makes of their records."""
 
+from pathlib import Path
+
 from nirvana.publish.ownership import read_ours
 from nirvana.publish.results import read_results
 from nirvana.publish.site.building import write_pages
@@ -32,3 +34,10 @@ def test_every_table_compiles_and_fits_an_a4_page(committed_reports, latex):
     tables = [file.read_text() for file in committed_reports.rglob("*.tex")]
     assert len(tables) > 20
     latex(tables)
+
+
+def test_the_readme_leads_with_the_finding_that_the_results_give(committed_reports):
+    finding = (committed_reports / "README.md").read_text().split("\n\n")[1]
+    assert finding in " ".join((Path(__file__).parents[2] / "README.md").read_text().split()), (
+        "Copy the report's first paragraph into README.md."
+    )

@@ -12,6 +12,10 @@ from nirvana.publish.tables import Grid, pipe_table, to_markdown
 from nirvana_core.text import html_text, markdown
 
 MOST_ROWS_SHOWN = 120
+PROTOCOLS = (
+    "*As published* is our own rerun of the authors' procedure, with its leaks. The numbers that the paper prints are "
+    "marked as the paper's. *Held out*, nothing has seen the test rows, and only that decides a verdict."
+)
 FORMAT_NAMES = {"png": "PNG", "pdf": "PDF", "csv": "CSV", "tex": "LaTeX"}
 # Code comes first, so that whatever looks like a link inside it is passed over.
 CODE_OR_LINK = re.compile(
@@ -83,6 +87,17 @@ def question(asked: Answer, top: str) -> str:
 def answer(record: Record, between: str = " ") -> str:
     """The answer in bold, and then the size of the effect."""
     return between.join(filter(None, [f"**{markdown(record['headline'])}**", markdown(record["effect"])]))
+
+
+def limits(result: CaseResult, claim: str | None) -> str:
+    """To stand beside the answer to a claim, or with None beside all of the case's answers."""
+    sentences = result.limits(claim)
+    return f"*{markdown(' '.join(sentences))}*" if sentences else ""
+
+
+def amount_of_data(record: Record) -> str:
+    """The first part of a verdict's evidence. The claim's page has the rest."""
+    return record["evidence"].partition(";")[0]
 
 
 def origin(result: CaseResult) -> str:

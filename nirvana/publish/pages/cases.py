@@ -23,8 +23,17 @@ def _described(value: Any) -> str:
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def _settings_table(settings: dict[str, Any]) -> str:
+def _that_apply(sizes: dict[str, Any], result: CaseResult) -> dict[str, Any]:
+    if result.run["lidar"]:
+        unused = ["rates", "rq4_rounds", "round_epochs", *([] if result.kind == "simulated" else ["scenes"])]
+    else:
+        unused = ["scenes", *(["repeats", "fewest_deals", "most_deals"] if result.kind == "panel" else [])]
+    return {name: value for name, value in sizes.items() if name not in unused}
+
+
+def _settings_table(settings: dict[str, Any], result: CaseResult) -> str:
     names = {"rows": "rows", "rate": "dropout rate", "network": "network", "profile": "sizes"}
+    settings = settings | {"profile": _that_apply(settings["profile"], result)}
     rows = [
         [words, markdown(_described(settings[name]))] for name, words in names.items() if settings.get(name) is not None
     ]
@@ -66,7 +75,9 @@ def notebook_page(result: CaseResult, notebook: str, results: list[CaseResult]) 
         source = cell["source"].strip()
         if cell["type"] == "parameters":
             content += ["It ran with these parameters.", blocks.code(parameters)]
-            content.append(blocks.folded("The network and sizes that they stand for", [_settings_table(settings)]))
+            content.append(
+                blocks.folded("The network and sizes that they stand for", [_settings_table(settings, result)])
+            )
         elif cell["type"] == "markdown":
             if source.startswith("# ") and not title:
                 title, _, source = source.removeprefix("# ").partition("\n")
@@ -79,7 +90,10 @@ def notebook_page(result: CaseResult, notebook: str, results: list[CaseResult]) 
 
 
 def _verdicts(result: CaseResult) -> str:
-    rows = [[blocks.question(Answer(result, record), "../"), blocks.answer(record, "<br>")] for record in result.claims]
+    rows = []
+    for record in result.claims:
+        words = filter(None, [blocks.answer(record, "<br>"), blocks.limits(result, record["claim"])])
+        rows.append([blocks.question(Answer(result, record), "../"), "<br>".join(words)])
     return blocks.table(["Claim", "Answer on this case"], rows)
 
 
@@ -106,10 +120,10 @@ def case_page(result: CaseResult, results: list[CaseResult]) -> Page:
         title + blocks.provenance(result, result.settings),
         markdown(answers.comparison([result])),
         *section("Notebooks", [blocks.bullets([link(page.menu, f"../{page.path}") for page in notebooks])]),
-        *section("Answers", [_verdicts(result)]),
+        *section("Answers", [blocks.limits(result, None), _verdicts(result)]),
         *section("Findings", [blocks.bullets(findings)]),
         *section("Members", _members(result)),
-        *section("What ran", [_settings_table(result.settings), blocks.bullets(exceptions), record]),
+        *section("What ran", [_settings_table(result.settings, result), blocks.bullets(exceptions), record]),
     ]
     if exports:
         intro = "A run of your own saves these in the case's folder. They are not published."

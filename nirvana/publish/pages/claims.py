@@ -5,8 +5,8 @@ from pathlib import Path
 from nirvana.publish import answers
 from nirvana.publish.answers import Answer
 from nirvana.publish.pages import blocks, forest
-from nirvana.publish.pages.blocks import Page, link, section
-from nirvana.publish.pages.papers import HEADINGS, heading_of, paper_of
+from nirvana.publish.pages.blocks import PROTOCOLS, Page, link, section
+from nirvana.publish.pages.papers import HEADINGS, heading_of, paper_of, with_links_to_items
 from nirvana.publish.results import CaseResult, Record, claim_keys, table_of_verdicts, verdicts_on
 from nirvana.publish.tables import Grid, to_latex
 from nirvana_core.text import markdown, number, to_csv, with_interval
@@ -16,10 +16,6 @@ RULE = (
     "data lies on the wrong side of the line. A gain is **too small to matter** (also No) if the interval stays short"
     " of the claim's margin. The claim **holds** (Yes) if the interval lies on its side and the estimate reaches any "
     "margin. Otherwise the result is **inconclusive** (Open)."
-)
-PROTOCOLS = (
-    "*As published* repeats the authors' procedure, with its leaks. *Held out*, nothing has seen the test rows, and "
-    "only that decides a verdict. The paper's number stands only beside the same statistic on its own data."
 )
 
 
@@ -34,7 +30,7 @@ def _verdict(record: Record) -> str:
 def _general_answer(answer: Answer) -> str:
     record = answer.record
     sentences = [] if answer.name == record["claim"] else [f"{markdown(answer.name)}:"]
-    sentences.append(blocks.answer(record))
+    sentences += filter(None, [blocks.answer(record), blocks.limits(answer.result, record["claim"])])
     if record["paper_prints"]:
         sentences.append(f"The paper prints {markdown(record['paper_prints'])}.")
     if record["evidence"]:
@@ -113,13 +109,14 @@ def claim_page(key: str, results: list[CaseResult], folder: Path) -> Page:
     record = verdicts_on(key, results)[0][1]
     general = [answer for answer in answers.general_answers(results) if answer.record["claim"] == key]
     paper = paper_of(key)
-    source = f"See {link('its figures and tables', f'../papers/{paper}.md')}." if paper else ""
+    paper_says = with_links_to_items(record["paper_says"], paper) if paper else markdown(record["paper_says"])
     margin = f" A gain must reach {record['margin']:g} to matter." if record["margin"] else ""
     test = f"The statistic: {record['statistic']}. The claim holds if it lies {record['line']}.{margin}"
     content = [
         f"**{answers.SMOKE_WARNING}**" if answers.is_only_smoke(results) else "",
         *map(_general_answer, general),
-        *section("What the paper says", [record["paper_says"] and f"{markdown(record['paper_says'])} {source}"]),
+        *dict.fromkeys(blocks.limits(answer.result, None) for answer in general),
+        *section("What the paper says", [paper_says]),
         *section("What we did", [markdown(record["we_did"]), markdown(test)]),
         *section("Across data sets", _forest_plot(key, results, folder)),
         *section("On each case", _each_case(key, results)),

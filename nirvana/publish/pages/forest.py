@@ -6,8 +6,10 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from nirvana.publish.figures import figure_files
+from nirvana.publish.pages.blocks import amount_of_data
 from nirvana.publish.results import Record
 
 # Blue, vermilion and grey, which colour-blind readers can tell apart.
@@ -55,20 +57,33 @@ def _draw_row(axes: Axes, y: float, label: str, record: Record, limits: tuple[fl
     for line in (record["above"], record["below"]):
         if line is not None:
             axes.plot([x(line)] * 2, [y - 0.16, y + 0.16], color="black", linewidth=0.8)
-            axes.text(x(line), y + 0.2, written(line), ha="center", va="top", size=7, color="0.35")
+    for tick in MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(*limits):
+        if limits[0] <= tick <= limits[1]:
+            axes.plot([x(tick)] * 2, [y + 0.16, y + 0.2], color="0.35", linewidth=0.6)
+            axes.text(x(tick), y + 0.22, written(round(tick, 12) + 0), ha="center", va="top", size=7, color="0.35")
     axes.plot([x(record["low"]), x(record["high"])], [y, y], color=colour, linewidth=2)
     axes.plot(x(record["held_out"]), y, "o", color=colour, markersize=5)
     size = f"{round(record['held_out'] * 100, 1) + 0:+.1f} points" if record["unit"] else written(record["held_out"])
     axes.text(x(record["held_out"]), y - 0.17, size, ha="center", va="bottom", size=8, color=colour)
     if record["published"] is not None:
         axes.plot(x(record["published"]), y, "D", color="black", markerfacecolor="white", markersize=4.5)
-    axes.text(-LABEL_WIDTH, y, textwrap.fill(label, 52), va="center", size=8.5, parse_math=False)
-    axes.text(-0.04, y, record["answer"].capitalize(), ha="right", va="center", size=9, weight="bold", color=colour)
+    axes.text(-LABEL_WIDTH, y + 0.17, textwrap.fill(label, 52), va="bottom", size=8.5, parse_math=False)
+    axes.text(-LABEL_WIDTH, y + 0.2, amount_of_data(record), va="top", size=7, color="0.35", parse_math=False)
+    axes.text(
+        -0.04,
+        y,
+        record["answer"].capitalize() or "Not\ntested",
+        ha="right",
+        va="center",
+        size=9,
+        weight="bold",
+        color=colour,
+    )
 
 
 def save_forest(rows: list[tuple[str, Record]], stem: Path, heading: str = "") -> None:
     """Draw a row for each label and record. The rows of one claim share a scale."""
-    figure = Figure(figsize=(6.8, 0.52 * len(rows)))
+    figure = Figure(figsize=(6.8, 0.68 * len(rows)))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(-LABEL_WIDTH, 1), ylim=(len(rows) - 0.5, -0.5))
     axes.set_axis_off()
     for y, (label, record) in enumerate(rows):

@@ -8,10 +8,14 @@ from nirvana.publish.answers import Answer
 from nirvana.publish.pages import blocks, forest
 from nirvana.publish.pages.blocks import Page, link, section
 from nirvana.publish.pages.papers import HEADINGS, PAPERS, citation, heading_of, paper_of
-from nirvana.publish.results import CaseResult, Record, verdicts_on
+from nirvana.publish.results import CaseResult, verdicts_on
 from nirvana_core.text import markdown
 
 QUESTION = "Does Monte Carlo dropout tell when a network is wrong?"
+HOW_TO_READ = (
+    "We test the claims of two papers on data that no model or setting had seen. Yes "
+    "always means that the claim stands, and questions of our own are marked. A point is a percentage point."
+)
 VALIDATOR_REPORT = "validator/report.md"
 VALIDATOR_PAGE = "validator/report.html"
 
@@ -27,56 +31,64 @@ def _paper_prints(answer: Answer, results: list[CaseResult]) -> str:
     )
 
 
-def _amount_of_data(record: Record) -> str:
-    """The first part of a verdict's evidence. The claim's page has the rest."""
-    return markdown(record["evidence"].partition(";")[0])
-
-
 def _answers_table(shown: list[Answer], results: list[CaseResult]) -> str:
     rows = []
     for answer in shown:
         record = answer.record
-        data = _amount_of_data(record)
-        if answer.result.kind != "panel":
+        data = markdown(blocks.amount_of_data(record))
+        if answer.is_one_of_several_cases:
             data = ": ".join(filter(None, [blocks.case_link(answer.result, ""), data]))
-        words = blocks.answer(record, "<br>")
+        words = "<br>".join(
+            filter(None, [blocks.answer(record, "<br>"), blocks.limits(answer.result, record["claim"])])
+        )
         printed = markdown(_paper_prints(answer, results))
         if not printed and paper_of(record["claim"]) and answer.result.kind != "own data":
             printed = "no such number" if answer.result.kind in ("panel", "paper's data") else "none for this data"
         if record.get("departures"):
             printed = "none for this method"
         rows.append([blocks.question(answer, ""), words, printed, data])
+    if len({row[-1] for row in rows}) == 1:  # It stands above the table already.
+        rows = [[*row[:-1], ""] for row in rows]
     return blocks.table(["Claim", "Answer", "The paper prints", "Rests on"], rows)
 
 
 def _what_stands_behind(shown: list[Answer]) -> str:
-    kinds = {(answer.result.kind, answer.result.run["lidar"]) for answer in shown}
-    if kinds == {("panel", False)}:
-        panel = link("the panel", "panel/README.md")
-        return f"These answers come from {panel}, in which each of many real data sets counts once."
-    if kinds == {("stand-in", True)}:
-        return (
-            "A small set of real objects stands in for the paper's Lyft data. If you have that, "
-            "`make reproduce CASES=lidar-lyft` tests the claims on it."
-        )
-    return ""
+    """The cases that give these answers, how much data they have, and what limits them."""
+    sentences = []
+    for result, record in {answer.result: answer.record for answer in reversed(shown)}.items():
+        name = link("the panel", "panel/README.md") if result.kind == "panel" else blocks.case_link(result, "")
+        amount = markdown(blocks.amount_of_data(record))
+        sentences += [f"This rests on {name}: {amount}." if amount else "", blocks.limits(result, None)]
+    return " ".join(filter(None, sentences))
+
+
+def _short_answer(shown: list[Answer], results: list[CaseResult]) -> str:
+    if answers.is_only_smoke(results) or any(answer.record.get("departures") for answer in shown):
+        return ""
+    claims = dict.fromkeys(answer.record["claim"] for answer in shown)
+    text = answers.summary(shown, [claim for claim in claims if claim not in answers.FINDING])
+    return " ".join(filter(None, [f"**{markdown(text)}**" if text else "", answers.tally(shown)]))
+
+
+def _figure(shown: list[Answer], name: str, results: list[CaseResult], folder: Path) -> str:
+    rows = [
+        (f"{each.name}: {each.record['question']}", each.record) for each in shown if forest.can_be_drawn(each.record)
+    ]
+    if not rows:
+        return ""
+    stem = f"figures/answers_{name}"
+    forest.save_forest(rows, folder / stem, answers.SMOKE_WARNING if answers.is_only_smoke(results) else "")
+    return blocks.figure(f"Each claim has its own scale. {forest.caption(rows)}", stem)
 
 
 def _claims(results: list[CaseResult], folder: Path, level: str) -> list[str]:
-    """A table for each paper under a heading of this level, and one figure of all."""
-    general = answers.general_answers(results)
-    found = []
-    for name in HEADINGS:
-        if shown := [answer for answer in general if heading_of(answer.record["claim"]) == name]:
-            found += [f"{level} {name}", _what_stands_behind(shown), _answers_table(shown, results)]
-    if any(answer.record["unit"] for answer in general):
-        found.append("A point is a percentage point: from 90% to 92% is 2 points.")
-    rows = [(f"{answer.name}: {answer.record['question']}", answer.record) for answer in general]
-    if rows := [(label, record) for label, record in rows if forest.can_be_drawn(record)]:
-        stamp = answers.SMOKE_WARNING if answers.is_only_smoke(results) else ""
-        forest.save_forest(rows, folder / "figures/claims", stamp)
-        caption = f"All claims, each on its own scale. {forest.caption(rows)}"
-        found += [f"{level} All claims in one figure", blocks.figure(caption, "figures/claims")]
+    """For each paper, under a heading of this level: its short answer, its figure, and a table of its claims."""
+    general, found = answers.general_answers(results), []
+    for heading, name in HEADINGS.items():
+        if shown := [answer for answer in general if heading_of(answer.record["claim"]) == heading]:
+            found += [f"{level} {heading}", citation(PAPERS[name]) if name in PAPERS else ""]
+            found += [_short_answer(shown, results), _what_stands_behind(shown), _figure(shown, name, results, folder)]
+            found.append(_answers_table(shown, results))
     return found
 
 
@@ -120,21 +132,13 @@ def _further_pages() -> str:
     return blocks.bullets([*lines, f"The manual: {manual[0]}, and a validator for {manual[1]}."])
 
 
-def _the_papers() -> str:
-    return (
-        f"The claims come from two papers: the validator paper, {citation(PAPERS['validator'])}, and the LIDAR paper, "
-        f"{citation(PAPERS['lidar'])}. Each claim is tested on data that no model or setting had seen."
-    )
-
-
 def claims_front_page(results: list[CaseResult], folder: Path) -> Page:
     general = answers.general_answers(results)
-    of_the_papers = [answer for answer in general if paper_of(answer.record["claim"])]
     word, sentences = (answers.SMOKE_WARNING, "") if answers.is_only_smoke(results) else answers.opening(general)
     content = [
         f"**{word}** {markdown(sentences)}".strip() if word else sentences,
         "Monte Carlo dropout lets a network answer many times with some of its units switched off, and takes the "
-        f"disagreement for its uncertainty. {_the_papers()} {answers.tally(of_the_papers)}".strip(),
+        f"disagreement for its uncertainty. {HOW_TO_READ}",
         _whose_results(results),
         *_claims(results, folder, "##"),
         *_cases(results),
@@ -155,7 +159,7 @@ def study_front_page(about: CaseResult, results: list[CaseResult], folder: Path)
         "when the study ran.",
         about_the_model,
         "## The papers' claims on your data",
-        f"{_the_papers()} For that, the notebooks train the papers' network on each split of your data.",
+        f"{HOW_TO_READ} The notebooks train the papers' network on each split of your data.",
         *_claims(results, folder, "###"),
         *_cases(results),
         *section("Read on", [_further_pages()]),

@@ -10,14 +10,14 @@ import pandas as pd
 
 from nirvana.publish.pages import blocks
 from nirvana.publish.pages.blocks import Page
-from nirvana.publish.results import CaseResult
+from nirvana.publish.results import CaseResult, claim_keys
 from nirvana.publish.tables import stacked, to_latex
 from nirvana.study.claims import CLAIMS
 from nirvana_core.text import markdown, to_csv
 
 PAPERS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
 OURS, ADDED = "Our own questions: is it the dropout?", "Added notebooks"
-HEADINGS = [*(paper["name"] for paper in PAPERS.values()), OURS, ADDED]
+HEADINGS = {paper["name"]: key for key, paper in PAPERS.items()} | {OURS: "ours", ADDED: "added"}  # and short names
 
 
 def citation(paper: dict[str, Any]) -> str:
@@ -35,6 +35,35 @@ def heading_of(claim: str) -> str:
     if paper := paper_of(claim):
         return PAPERS[paper]["name"]
     return OURS if claim in CLAIMS else ADDED
+
+
+def _heading(printed: dict[str, Any]) -> str:
+    return f"{printed['name']}: {printed['title']}"
+
+
+def with_links_to_items(text: str, paper: str) -> str:
+    """For a claim's page: the text, in which "Table 6" or "Figs 12" leads to that item on the paper's page."""
+    headings = {printed["name"]: _heading(printed) for printed in PAPERS[paper]["items"]}
+
+    def linked(found: re.Match[str]) -> str:
+        anchor = re.sub(r"[^\w -]", "", headings[f"{found[1]} {found[2]}"].lower()).replace(" ", "-")
+        return blocks.link(found[0], f"../papers/{paper}.md#{anchor}")
+
+    return re.sub(r"(Fig|Table)s? (\d+)", linked, markdown(text))
+
+
+def _where_from(printed: dict[str, Any], results: list[CaseResult]) -> str:
+    """Links to the claims that an item bears on, and to the notebook that makes it on the first case."""
+    items = [
+        (result, item) for result in results for item in result.items if item["name"].startswith(printed["prefix"])
+    ]
+    if not items:
+        return ""
+    named = {*printed.get("claims", []), *(key for _, item in items for key in item["claims"])}
+    claims = [blocks.link(key, f"../{blocks.claim_path(key)}") for key in claim_keys(results) if key in named]
+    result, item = items[0]
+    notebook = blocks.link(item["notebook"], f"../{result.name}/{item['notebook']}.md")
+    return f"From the notebook {notebook}." + (f" It bears on {', '.join(claims)}." if claims else "")
 
 
 def _stacked_table(name: str, cases: list[tuple[CaseResult, dict[str, Any]]], folder: Path) -> str:
@@ -89,9 +118,14 @@ def paper_page(key: str, results: list[CaseResult], folder: Path) -> Page:
     paper = PAPERS[key]
     content = [
         f"The figures and tables of {citation(paper)}, regenerated, in its order and under its names. "
-        "Only a case on the paper's own data can reproduce its numbers. Any other says so beside its name."
+        "Only a case on the paper's own data can reproduce its numbers. Any other says so beside its name.",
+        f"{blocks.PROTOCOLS} Some tables also show the steps between the two: *without the leaks*, and then with a "
+        f"*smaller training part*. {blocks.link('The method', '../../docs/method.md')} defines each.",
     ]
     for printed in paper["items"]:
-        shown = [printed["absent"]] if "absent" in printed else _regenerated(printed, results, folder)
-        content += blocks.section(f"{printed['name']}: {printed['title']}", [printed.get("note", ""), *shown])
+        if "absent" in printed:
+            shown = [printed["absent"]]
+        else:
+            shown = [_where_from(printed, results), *_regenerated(printed, results, folder)]
+        content += blocks.section(_heading(printed), [printed.get("note", ""), *shown])
     return Page(f"papers/{key}.md", f"{paper['name']}: figures and tables", content, menu=paper["name"])

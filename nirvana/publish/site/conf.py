@@ -10,6 +10,8 @@ from docutils import nodes
 from sphinx import addnodes
 from sphinx.application import Sphinx
 
+from nirvana.cases import BUILT_IN
+
 project = "NIRVANA"
 extensions = ["myst_parser"]
 myst_heading_anchors = 4  # the same anchors as on GitHub
@@ -49,7 +51,9 @@ def index_figures_and_tables(app: Sphinx, document: nodes.document) -> None:
         found = re.match(r"(Fig|Table) (\d+):", section[0].astext())
         if found and app.env.docname.startswith("papers/"):
             words = ["Fig", "Fig.", "Figure"] if found[1] == "Fig" else ["Table"]
-            entries = [("single", f"{word} {found[2]}", section["ids"][0], "main", None) for word in words]
+            names = [f"{word} {found[2]}" for word in words]
+            names += [f"{name} {case}" for name in names for case in BUILT_IN if case in section.astext()]
+            entries = [("single", name, section["ids"][0], "main", None) for name in names]
             section.insert(1, addnodes.index(entries=entries))
 
 

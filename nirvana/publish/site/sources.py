@@ -16,8 +16,12 @@ MANUAL = ("own-data", "logs", "validator", "files", "models", "lidar", "method",
 
 
 def _site_path(path: str) -> str:
-    """Where a file of the project is among the sources. The report is at the top, and each README is an index."""
-    return re.sub(r"(^|/)README\.md$", r"\1index.md", path.removeprefix("reports/"))
+    """Where a file of the project is among the sources. The report is at the top, and each README is an index.
+
+    A case's figures and tables get its name, which is then that of their downloads.
+    """
+    path = re.sub(r"^(?!papers/|docs/)([^/]+)/(figures|tables)/", r"\1/\2/\1_", path.removeprefix("reports/"))
+    return re.sub(r"(^|/)README\.md$", r"\1index.md", path)
 
 
 def _contents(entries: list[dict[str, Any]], caption: str = "") -> str:

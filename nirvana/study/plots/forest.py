@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from nirvana.study.claims import Claim, claim_named
 from nirvana.study.intervals import over_data_sets
 from nirvana.study.plots.general import PALETTE
+from nirvana.study.published import statistic_of
 
 
 def _diamond(axes: plt.Axes, row: float, means: pd.Series, colour: object) -> None:
@@ -33,10 +34,10 @@ def _claimed_range(axes: plt.Axes, claim: Claim, scale: float) -> None:
     axes.set_xlim(left, right)
 
 
-def forest(effects: pd.DataFrame, claim: str | Claim, variant: str = "") -> Figure:
+def forest(effects: pd.DataFrame, claim: str | Claim, variant: str = "", with_published: bool = True) -> Figure:
     """Each data set's mean and the range of its splits, by group, above a diamond for each group and for all.
 
-    `effects` comes from `Panel.effects`.
+    `effects` comes from `Panel.effects`. The data sets stand in the same order in every such figure.
     """
     claim = claim_named(claim)
     scale = 100 if claim.in_points else 1
@@ -44,12 +45,17 @@ def forest(effects: pd.DataFrame, claim: str | Claim, variant: str = "") -> Figu
     members = values.groupby(["group", "data set"]).value.agg(["mean", "min", "max"])
     figure, axes = plt.subplots(figsize=(6.5, 1.7 + 0.2 * len(members)), layout="constrained")
 
+    printed = statistic_of(claim.key) if with_published else {}
     labels: dict[float, str] = {}
     row = 0.0
     for colour, (group, of_group) in zip(PALETTE, members.groupby("group"), strict=False):
-        for (_, name), member in of_group.sort_values("mean").iterrows():
+        for (_, name), member in of_group.iterrows():
             axes.plot([member["min"], member["max"]], [row, row], color=colour, linewidth=1)
             axes.plot(member["mean"], row, "s", color=colour, markersize=4)
+            if name in printed:
+                marks = axes.plot(scale * printed[name], row, "D", color="black", markerfacecolor="white", markersize=5)
+                figure.legends = []
+                figure.legend(marks, ["the paper's value"], loc="outside lower center", frameon=False)
             labels[row] = name
             row += 1
         _diamond(axes, row, of_group["mean"], colour)

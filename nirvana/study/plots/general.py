@@ -68,10 +68,13 @@ def mark_published(axes: plt.Axes, value: float, label: str = "paper", vertical:
     if np.isnan(value):
         return
     text = f"{label}: {value:.2f}"
-    if not vertical:  # Curves run along such a line, so its label goes into a legend, which finds room for itself.
+    if not vertical:  # Curves run along such a line, so its label goes below the figure.
         axes.axhline(value, label=text, gid="published", **PUBLISHED_LINE)
-        marks = [line for line in axes.lines if line.get_gid() == "published"]
-        axes.legend(handles=sorted(marks, key=lambda line: -np.max(line.get_ydata())), fontsize="small", frameon=False)
+        figure = axes.figure
+        marks = [line for panel in figure.axes for line in panel.lines if line.get_gid() == "published"]
+        figure.legends = [legend for legend in figure.legends if legend.get_gid() != "published"]
+        place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": len(marks)}
+        figure.legend(handles=marks, frameon=False, **place).set_gid("published")
         return
     axes.axvline(value, **PUBLISHED_LINE)
     if axes.yaxis_inverted():  # The label gets a row of its own, above the first category.
