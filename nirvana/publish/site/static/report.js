@@ -75,3 +75,9 @@ for (const view of document.querySelectorAll(".view")) {
   const { data, layout } = JSON.parse(view.firstElementChild.textContent);
   Plotly.newPlot(view, data, { ...layout, width: null, height: null }, { responsive: true, displaylogo: false });
 }
+
+// Sphinx's search scores a page by its best word alone. A title that holds several of the words should come first.
+if (typeof Scorer !== "undefined") {
+  const words = (new URLSearchParams(location.search).get("q") ?? "").toLowerCase().split(/\s+/);
+  Scorer.score = ([, title, , , score]) => score + words.filter((word) => title.toLowerCase().includes(word)).length;
+}
