@@ -20,7 +20,7 @@ class Assumptions:
     reason: str = ""  # why it is no guarantee, unless that is because the rows are a log
     is_log: bool = False
     has_groups: bool = False
-    is_refitted: bool = False  # the model has since learnt from the calibration rows too
+    is_refitted: bool = False  # the model is a classifier that has since learnt from the calibration rows too
 
 
 class Examined(NamedTuple):

@@ -314,7 +314,8 @@ def calibrate(
         order = np.argsort(np.random.default_rng(seed).permutation(groups.max() + 1)[groups], kind="stable")
     else:
         order = np.arange(len(record))
-    assumptions = replace(examined.assumptions, is_refitted=request.has_trees and log is not None)
+    is_refitted = request.has_trees and log is not None and bool(labels.classes)
+    assumptions = replace(examined.assumptions, is_refitted=is_refitted)
     are_dependent = log is not None or assumptions.has_groups
     return Calibration(
         fitted.scorer,

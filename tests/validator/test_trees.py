@@ -63,6 +63,15 @@ def test_a_regression_beats_its_mean_and_a_wide_table_keeps_its_telling_column()
     assert fitted(rows, y).check(rows[2000:]).prediction.corr(y[2000:]) > 0.95
 
 
+def test_a_regression_on_a_log_keeps_its_miss_rate_without_flagging_every_row():
+    strain = xy(4000, slow=True, label="strain")[1]
+    validator = fitted(X, strain, miss_rate=0.2)
+    checked = validator.check(X[2000:])
+    wrong = (checked.prediction - strain[2000:]).abs() > validator.tolerance_
+    assert (~checked.flagged[wrong]).mean() < 0.2
+    assert checked.flagged.mean() < 0.9
+
+
 def test_updates_refresh_the_trees(on_a_log):
     validator, changed = copy.copy(on_a_log), Y.mask(X.heat < -0.3, "fault")
     before = np.mean(validator.check(X[3500:]).prediction != changed[3500:])
