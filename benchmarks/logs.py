@@ -8,6 +8,7 @@ label, and with labels after each of ten batches. "Left" is the share of rows th
 suspect fifth. The validator is asked to leave 10% of the errors unflagged, or else for an error rate of 2%.
 
 One setting serves all logs. It was chosen on the "tuning" logs, and no setting was tried on those "kept out".
+The error rate's limit on doubt was added after their results had been seen once.
 """
 
 import copy

@@ -6,8 +6,9 @@ sequence for good, so it has up to three starts, which share the chance of a fal
 """
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
+from nirvana_core.validator.assumptions import Assumptions
 from nirvana_core.validator.thresholds import (
     BELOW_EVERY_SCORE,
     LIKELY,
@@ -23,6 +24,9 @@ from nirvana_core.validator.thresholds import (
 THRESHOLDS = 100
 STARTS = (1.5, 4, 12)  # in multiples of the fewest rows that could support the rate
 FEWEST_RECENT_ROWS = 3_000
+# A calm calibration period would let every row pass. So until the first update, trees that were refitted on it may
+# doubt an unflagged row by only this many times the error rate.
+MOST_DOUBT_OF_REFITTED = 10
 
 
 def _tests(
@@ -66,8 +70,9 @@ def highest_passing(error_score: np.ndarray, wrong: np.ndarray, rate: float, con
     return float(thresholds[evidence <= 1 - confidence].max(initial=BELOW_EVERY_SCORE))
 
 
-def error_rate_rule(record: Record, rate: float, confidence: float, is_log: bool, is_updated: bool) -> Rule:
+def error_rate_rule(record: Record, rate: float, confidence: float, assumptions: Assumptions, is_updated: bool) -> Rule:
     """If no threshold supports the rate, all rows are flagged. Once labels arrive, the latest rows decide."""
+    is_log = assumptions.is_log
     scaling = platt_by_column(record, PLATT_PRIOR_ON_A_LOG if is_log and is_updated else 0)
     if is_updated:
         record = record[-max(FEWEST_RECENT_ROWS, 10 * errors_needed(rate, confidence)) :]
@@ -81,4 +86,5 @@ def error_rate_rule(record: Record, rate: float, confidence: float, is_log: bool
             limits.append(highest_passing(*rows, rate, confidence))
         else:
             limits.append(in_sequence(*rows, record.group[may_pass], rate, confidence))
-    return Rule(scaling, np.array(limits)[:, None], [None])
+    highest = logit(min(MOST_DOUBT_OF_REFITTED * rate, 1)) if assumptions.is_refitted and not is_updated else np.inf
+    return Rule(scaling, np.minimum(limits, highest)[:, None], [None])

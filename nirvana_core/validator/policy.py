@@ -222,7 +222,7 @@ class Policy:
         """The rule that these labelled rows give."""
         is_log = self.assumptions.is_log
         if self.error_rate is not None:
-            return error_rate_rule(record, self.error_rate, self.confidence, is_log, self.updates > 0)
+            return error_rate_rule(record, self.error_rate, self.confidence, self.assumptions, self.updates > 0)
         if self.updates:
             rule = adaptive_rule(record, self.targets, is_log)
         else:
