@@ -57,7 +57,8 @@ def load_table(source: Source, classes: list[str], **options: Any) -> Data:
         keep=source.keep,
         task=source.task,
         classes=classes,
-        look_for_time=source.names_machines if source.group else source.split != "random",
+        look_for_time=source.split != "random",
+        are_machines=source.names_machines,
         **options,
     )
     inputs_are_fixed = bool(options.get("schema") or options.get("keep_all"))

@@ -36,7 +36,7 @@ def test_the_readmes_commands_and_text_that_looks_like_markup(tmp_path, monkeypa
     parameters = json.loads((study / "plant/run.json").read_text())["parameters"]
     assert (parameters["rq2_validator"]["miss_rate"], parameters["rq2_validator"]["confidence"]) == (0.25, 0.8)
     front = (study / "README.md").read_text()
-    assert front.index("How good the model is") < front.index("The papers' claims on your data") < front.index("RQ0a")
+    assert front.index("The model is wrong on") < front.index("The papers' claims on your data") < front.index("RQ0a")
     assert main(["update", str(study), "today.csv"]) == 0
     assert "80% confidence" not in (page := (study / "index.html").read_text())
     assert 'href="validator/report.html"' in page

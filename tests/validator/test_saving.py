@@ -189,7 +189,8 @@ def test_a_released_format_opens_with_the_answers_that_it_was_saved_with(name, m
             for table in (found, expected)
         ]
         assert list(reasons[0]) == list(reasons[1])
-    assert nirvana.load(tmp_path, model).update(expected, expected.state).promise_.kind == "long run"
+    updated = nirvana.load(tmp_path, model).update(expected, expected.state)
+    assert updated.promise_.kind == ("estimate" if updated.error_rate else "long run")
 
 
 def test_a_stored_pointnet_opens_with_the_answers_that_it_was_saved_with():

@@ -53,12 +53,14 @@ def read_labelled(
     schema: Schema | None = None,
     keep_all: bool = False,
     look_for_time: bool = True,
+    are_machines: bool = False,
 ) -> Labelled:
     """Read the tables as one. Every row or column that is left out unasked is accounted for in the notes.
 
     `keep` names columns that are inputs as written, whatever they look like. `keep_all` is for a user's model, whose
     inputs are fixed: suspect columns are named, but stay. A `schema` fixes the inputs wholly, as for calibration rows.
     `predictions` names a column that holds another system's predictions, which is passed on as text.
+    Beside a `group` no time is looked for, unless the groups `are_machines` of one log.
     """
     if task not in (None, "classification", "regression") or (task == "regression" and classes):
         raise InputError(f'The task cannot be "{task}" here. Use classification, or regression without --classes.')
@@ -85,6 +87,7 @@ def read_labelled(
         rows.leave_out_rows(to_codes(rows.respelt(group), ["NA"]) == MISSING, f'with no "{group}"')
     _require_enough(rows)
     timestamps = [name for name in others if is_timestamp(rows, name)]
+    look_for_time = look_for_time and (are_machines or not group)
     time_column = find_time(rows, time, timestamps) if time or look_for_time else None
     _require_enough(rows)
     y = target.values(rows)
