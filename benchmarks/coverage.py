@@ -4,6 +4,7 @@ The true effect is the mean over all generated data sets of each statistic on ma
 The experiments and statistics are the chapters' own, on a small network.
 """
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -33,10 +34,9 @@ GROUPED_ROWS, GROUPS, POINTS = 400, 40, 8
 SIZES = replace(PROFILES["default"], rates=4, passes=20, epochs=30, rq4_rounds=3, round_epochs=2)
 CLASSES = ["low", "middle", "high"]
 CASE = Case("generated", data=["generated"], scale="none", correlation=1)
-RQ0, RQ1, RQ2, RQ3, RQ4 = (
-    chapter(str(file.with_suffix(""))) for file in sorted(Path("notebooks").glob("rq[0-4]_*.ipynb"))
-)
-LIDAR = chapter("notebooks/lidar3_retraining")
+with contextlib.chdir("notebooks"):  # where one chapter finds another
+    RQ0, RQ1, RQ2, RQ3, RQ4 = (chapter(file.stem) for file in sorted(Path().glob("rq[0-4]_*.ipynb")))
+    LIDAR = chapter("lidar3_retraining")
 TABLE_STATISTICS: dict[str, tuple[str, Statistic]] = {
     "RQ0a": ("answers", RQ0.f1_change),
     "RQ0b": ("discarded", functools.partial(RQ0.accuracy_gain, measure="entropy")),
