@@ -170,10 +170,10 @@ def check_file(validator: Validator, path: Path, out: BinaryIO, sort: bool, hist
 def check_stream(validator: Validator, descriptor: int, out: BinaryIO, history: Path | None) -> Findings:
     """As `check_file`, but each row is answered when it arrives, and rows are taken to come oldest first."""
     inputs, monitor = inputs_of(validator), validator.monitor(history)
-    if inputs.kind != "table":
+    if inputs.schema is None:
         raise InputError(f"This validator is for {inputs.kind}, and a stream holds rows of a table. Give a folder.")
     counts: Counter[str] = Counter()
-    for batch in table_batches(validator, read_stream(descriptor, say), STANDARD_INPUT, say):
+    for batch in table_batches(validator, read_stream(descriptor, inputs.schema.columns, say), STANDARD_INPUT, say):
         if not counts:
             id_start = f"r{secrets.token_hex(6)}-" if _needs_ids(validator, batch) else ""
             added = (*VERDICTS, CHECK_ID) if id_start else VERDICTS

@@ -138,7 +138,7 @@ def test_a_stream_answers_each_row_before_the_next_and_goes_on_after_a_restart(f
             answers.append(process.stdout.readline())
         process.kill()
     program = "import sys; from nirvana.command import main; main(sys.argv[1:]); assert 'keras' not in sys.modules"
-    rest = header + "".join(lines[30:]) + "0,5;cut off"
+    rest = header + "".join(lines[30:]) + ";;;;;\n0,5;cut off"
     done = subprocess.run(
         [sys.executable, "-c", program, *command[3:]], input=rest, capture_output=True, text=True, check=True
     )

@@ -8,7 +8,7 @@ from generated_logs import by_flow, xy
 import nirvana
 from nirvana_core import scores
 from nirvana_core.errors import InputError
-from nirvana_core.validator import calibration
+from nirvana_core.validator import cross_fitting
 
 TRAIN, CALIBRATION, FRESH = xy(800, 0), xy(1500, 1), xy(6000, 2)
 
@@ -54,7 +54,7 @@ def test_the_guarantee_holds_where_learning_from_the_thresholds_rows_would_break
 
 def test_a_rows_suspicion_is_pooled_with_weights_that_were_fitted_without_it(monkeypatch):
     """The weights are made to carry the rows that they saw, and each use of them is checked against its rows."""
-    seen, real_fit, real_pooled = [], calibration.fit_weights, calibration.pooled
+    seen, real_fit, real_pooled = [], cross_fitting.fit_weights, cross_fitting.pooled
 
     def marking_fit(signals, wrong, defaults):
         seen.append(signals["model"])
@@ -65,8 +65,8 @@ def test_a_rows_suspicion_is_pooled_with_weights_that_were_fitted_without_it(mon
             return real_pooled(signals, weights)
         return np.where(np.isin(signals["model"], seen[weights["fit number"]]), 99.0, -1.0)
 
-    monkeypatch.setattr(calibration, "fit_weights", marking_fit)
-    monkeypatch.setattr(calibration, "pooled", marking_pooled)
+    monkeypatch.setattr(cross_fitting, "fit_weights", marking_fit)
+    monkeypatch.setattr(cross_fitting, "pooled", marking_pooled)
     X, y = CALIBRATION
     rows = X.flow.sub(0.6).abs().round(4).drop_duplicates().index[:300]  # each has a probability of its own
     validator = nirvana.Validator(by_flow).fit(*xy(100)).calibrate(X.loc[rows], y[rows])

@@ -3,12 +3,13 @@
 import codecs
 import csv
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import pandas as pd
 import pyarrow as pa
 
 from nirvana_core.data.tables.blocks import HEAD_ROWS, column_names
+from nirvana_core.data.tables.columns import fold
 from nirvana_core.data.tables.delimited import MAX_LINE_CHARACTERS, SPACES, decimal_hints, find_separator
 from nirvana_core.data.tables.numbers import DecimalMarks
 from nirvana_core.errors import InputError
@@ -36,8 +37,11 @@ def _cells(line: str, separator: str) -> list[str]:
         return []
 
 
-def read_stream(descriptor: int, say: Callable[[str], object]) -> Iterator[pd.DataFrame]:
-    """Chunks as from `read_chunks`. One broken line must not stop a plant's stream, so it becomes an empty row."""
+def read_stream(descriptor: int, expect: Sequence[str], say: Callable[[str], object]) -> Iterator[pd.DataFrame]:
+    """Chunks as from `read_chunks`, under a header with some of the names in `expect`.
+
+    One broken line must not stop a plant's stream, so it becomes an empty row.
+    """
     names: list[str] = []
     rows_done, head = 0, pd.DataFrame()
     for lines in _arriving_lines(descriptor):
@@ -47,9 +51,11 @@ def read_stream(descriptor: int, say: Callable[[str], object]) -> Iterator[pd.Da
                 raise InputError(f"{STANDARD_INPUT} is not UTF-8. Convert it, as with iconv, or give a file.")
             separator = find_separator([header])
             names = column_names(_cells(header, separator), STANDARD_INPUT)
-        if not lines:
+            if not set(map(fold, expect)) & set(map(fold, names)):
+                raise InputError(f'{STANDARD_INPUT} must start with the line of column names, not "{header[:60]}".')
+        rows = [_cells(line, separator) for line in lines if line.strip(f'{separator} "')]
+        if not rows:
             continue
-        rows = [_cells(line, separator) for line in lines]
         for index, row in enumerate(rows):
             if len(row) != len(names):
                 say(f"Data row {rows_done + index + 1:,} has {len(row)} of {len(names)} cells, so it counts as empty.")
