@@ -86,7 +86,8 @@ def _cropping(folder: Path, sweeps: int) -> dict[str, Any]:
     rng = np.random.default_rng(0)
     for name in ("calib", "label_02"):
         (folder / name).mkdir(parents=True)
-    rng.normal([0, 0, -1, 0], [15, 15, 0.7, 1], (120_000, 4)).astype(np.float32).tofile(folder / "sweep")
+    points, intensity = rng.normal([0, 0, -1], [15, 15, 0.7], (120_000, 3)), rng.random(120_000)
+    np.column_stack([points, intensity]).astype(np.float32).tofile(folder / "sweep")
     for name in (f"{sequence:04}" for sequence in range(2, 2 + sweeps // 100)):
         (folder / "velodyne" / name).mkdir(parents=True)
         for frame in range(100):
