@@ -142,16 +142,20 @@ def _calibrate(validator: Validator, inputs: Inputs, parts: SplitRows, unseen: b
     if inputs.schema and not inputs.schema.time_columns and fresh.schema:
         inputs = replace(inputs, schema=fresh.schema)  # only the calibration rows may have told the time
     validator.inputs_ = replace(inputs, machine=training.group_column if training.ordered else None)
+    training_groups = training.group_names
+    fresh_groups = fresh.groups if fresh.group_names is None else fresh.group_names
+    if validator.ordered and not validator.inputs_.machine:  # In a log, any groups would be taken for machines.
+        training_groups = fresh_groups = None
     given = inputs.typed_predictions(pd.Series(fresh.predictions, dtype="str")) if inputs.predictions else None
     validator.fit(
         Preprocessed.sound(inputs.scaled(training.X), times=training.times),
         inputs.labels.decode(training.y),
-        groups=training.group_names,
+        groups=training_groups,
     )
     validator.calibrate(
         Preprocessed.sound(inputs.scaled(fresh.X), given, fresh.times),
         inputs.labels.decode(fresh.y),
-        groups=fresh.groups if fresh.group_names is None else fresh.group_names,
+        groups=fresh_groups,
         unseen=unseen,
     )
 

@@ -146,3 +146,12 @@ def test_a_stream_answers_each_row_before_the_next_and_goes_on_after_a_restart(f
     pd.testing.assert_frame_equal(found[ADDED][:90], expected[ADDED], atol=1e-5)
     assert (len(found), found.flagged[90]) == (91, True)
     assert "Data row 61 has 2 of 6 cells" in done.stderr
+
+
+def test_groups_or_copies_in_one_file_are_no_machines_of_the_other_files_log(run):
+    log, rows = readings(400, slow=True).drop(columns="strain"), readings(400, 1).drop(columns="strain")
+    pairs = [(log, pd.concat([rows, rows[:100]])), (rows.assign(patient_id=np.arange(400) % 40), log)]
+    for data, later in pairs:
+        options = "--label", "state", "--calibration", "later.csv", "--out", "v"
+        assert run("fit", "data.csv", *options, data=data, later=later)[0] == 0
+        assert run("check", "v", "later.csv")[0] == 0
