@@ -66,6 +66,12 @@ def markdown(text: object) -> str:
     return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", escaped)
 
 
+def code_block(text: str, language: str = "") -> str:
+    """A block of Markdown that shows the text as it is, whatever backticks it holds."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
 def html_text(text: str) -> str:
     """Text on one line, for HTML inside a Markdown page. Nothing in it looks like a Markdown link or code."""
     return html.escape(" ".join(text.split())).replace("[", "&#91;").replace("`", "&#96;")

@@ -32,7 +32,7 @@ from nirvana_core.scores import is_wrong
 from nirvana_core.storage import naming_the_place
 from nirvana_core.text import csv_header, csv_lines
 from nirvana_core.validator.inputs import Inputs
-from nirvana_core.validator.monitor import Monitor, finished
+from nirvana_core.validator.monitor import Monitor, final_columns
 from nirvana_core.validator.validator import Validator
 
 ROWS_A_PRINT = 50_000
@@ -152,8 +152,8 @@ def check_file(validator: Validator, path: Path, out: BinaryIO, sort: bool, hist
             for numbers, rows, labels in in_judging_order(inputs, batches, path)
         ]
         judged = joined(parts)
-        verdicts = pd.DataFrame(finished(judged, validator.calibration_.policy.flag_share), judged["row"])
-        keys = [-judged["p_wrong"], -judged["urgency"], ~verdicts.flagged] if sort else []
+        verdicts = pd.DataFrame(final_columns(judged, validator.calibration_.policy.flag_share), judged["row"])
+        keys = [-judged["p_wrong"], -judged["condition"], ~verdicts.flagged] if sort else []
         in_print = verdicts.iloc[np.lexsort([judged["row"], *keys])]
         printed = (
             line
@@ -178,7 +178,8 @@ def check_stream(validator: Validator, descriptor: int, out: BinaryIO, history: 
             id_start = f"r{secrets.token_hex(6)}-" if _needs_ids(validator, batch) else ""
             added = (*VERDICTS, CHECK_ID) if id_start else VERDICTS
             _write(out, [csv_header(making_room(batch.text, added)).encode()], [",".join(added).encode()])
-        verdicts = pd.DataFrame(finished(monitor.judge(validator.observe(batch.rows)), None), batch.text.index)
+        judged = monitor.judge(validator.observe(batch.rows))
+        verdicts = pd.DataFrame(final_columns(judged, None), batch.text.index)
         if history:  # before the answer, so that every row that was answered is remembered
             monitor.save(history)
         _write(out, _as_lines(batch.text), _as_lines(_printable(verdicts, inputs, id_start)))

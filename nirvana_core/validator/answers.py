@@ -47,13 +47,17 @@ def output_of(
     return output if labels.classes else output.without(~np.isfinite(prediction), labels)
 
 
+def confidence_in(prediction: np.ndarray, probabilities: np.ndarray) -> dict[str, np.ndarray]:
+    """The probability of each prediction, as "support", and the measures of uncertainty that need no dropout."""
+    measures = measure(probabilities[None])
+    support = probabilities[np.arange(len(prediction)), prediction]
+    return {"support": support} | {name: measures[name] for name in ("confidence", "entropy", "margin")}
+
+
 def from_probabilities(probabilities: np.ndarray, labels: Labels, prediction: np.ndarray | None = None) -> Output:
     """The output of a model without dropout. By default it predicts the most probable class."""
     prediction = probabilities.argmax(axis=1) if prediction is None else prediction
-    measures = measure(probabilities[None])
-    support = probabilities[np.arange(len(prediction)), prediction]
-    kept = {name: measures[name] for name in ("confidence", "entropy", "margin")}
-    return output_of(prediction, labels, support, **kept)
+    return output_of(prediction, labels, **confidence_in(prediction, probabilities))
 
 
 def _from_doubtful_probabilities(probabilities: np.ndarray, labels: Labels, decided: np.ndarray | None) -> Output:

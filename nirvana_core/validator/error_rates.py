@@ -26,7 +26,7 @@ STARTS = (1.5, 4, 12)  # in multiples of the fewest rows that could support the 
 FEWEST_RECENT_ROWS = 3_000
 # A calm calibration period would let every row pass. So until the first update, trees that were refitted on it may
 # doubt an unflagged row by only this many times the error rate.
-MOST_DOUBT_OF_REFITTED = 10
+MOST_DOUBT_IN_ERROR_RATES = 10
 
 
 def _tests(
@@ -46,7 +46,7 @@ def _tests(
     return thresholds, np.array(counts), p_values(np.array(losses), np.array(counts), rate, has_groups)
 
 
-def in_sequence(
+def learn_then_test(
     error_score: np.ndarray, wrong: np.ndarray, groups: np.ndarray, rate: float, confidence: float
 ) -> float:
     """The highest threshold that passes, for a guarantee. In groups, the rate is that of the average group."""
@@ -85,6 +85,6 @@ def error_rate_rule(record: Record, rate: float, confidence: float, assumptions:
         elif is_log or is_updated:
             limits.append(highest_passing(*rows, rate, confidence))
         else:
-            limits.append(in_sequence(*rows, record.group[may_pass], rate, confidence))
-    highest = logit(min(MOST_DOUBT_OF_REFITTED * rate, 1)) if assumptions.is_refitted and not is_updated else np.inf
+            limits.append(learn_then_test(*rows, record.group[may_pass], rate, confidence))
+    highest = logit(min(MOST_DOUBT_IN_ERROR_RATES * rate, 1)) if assumptions.is_refitted and not is_updated else np.inf
     return Rule(scaling, np.minimum(limits, highest)[:, None], [None])

@@ -103,9 +103,7 @@ class Boosting:
         object.__setattr__(self, "booster", lightgbm.Booster(model_str=self.trees))
 
     @classmethod
-    def fit(
-        cls, X: np.ndarray, y: np.ndarray, classes: int, seed: int, rounds: int, leaves: int = 16, bins: int = 63
-    ) -> Self:
+    def fit(cls, X: np.ndarray, y: np.ndarray, classes: int, seed: int, rounds: int, leaves: int = 16) -> Self:
         if classes > 2:
             objective = {"objective": "multiclass", "num_class": classes}
         else:
@@ -116,7 +114,7 @@ class Boosting:
             "min_data_in_leaf": 10,
             "feature_fraction_bynode": 0.3,
             "lambda_l2": 1,
-            "max_bin": bins,
+            "max_bin": 63,
             "seed": seed,
             "num_threads": 1,  # several models and chunks already run side by side
             "force_col_wise": True,  # or LightGBM chooses by timing both ways

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections import deque
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Protocol
@@ -10,7 +9,6 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from nirvana_core.data.repeats import row_hashes
 from nirvana_core.errors import InputError
 from nirvana_core.storage import write_text
 from nirvana_core.validator import reasons
@@ -18,45 +16,22 @@ from nirvana_core.validator.calibration import Calibration, Scored, score
 from nirvana_core.validator.drift import Watch
 from nirvana_core.validator.history import History
 from nirvana_core.validator.inputs import Inputs
+from nirvana_core.validator.past_verdicts import PastPredictions
 from nirvana_core.validator.policy import within_budget
 from nirvana_core.validator.thresholds import Flags
 from nirvana_core.validator.training_rows import Observed, TrainingRows
 
 COLUMNS = pd.Index(["prediction", "p_wrong", "flagged", "reason", "entropy", "variance"])
-FAR, FAULTY = 1, 2  # the urgency of a row that is far from the known ones, and of one that is stuck or unreadable
-REMEMBERED_ROWS = 200_000
+# The condition of a row's readings. A far row is unlike all known ones, and a faulty one is stuck or unreadable.
+ORDINARY, FAR, FAULTY = 0, 1, 2
 HISTORY_FORMAT = 1
 
 
-class GivenPredictions:
-    """The trees' latest predictions. Updates change the trees, and an error counts against what they said then."""
-
-    def __init__(self) -> None:
-        self._batches: deque[tuple[np.ndarray, np.ndarray]] = deque()
-        self._rows = 0
-
-    def add(self, values: np.ndarray, prediction: np.ndarray) -> None:
-        self._batches.append((row_hashes(values), prediction))
-        self._rows += len(prediction)
-        while self._rows - len(self._batches[0][1]) >= REMEMBERED_ROWS:
-            self._rows -= len(self._batches.popleft()[1])
-
-    def find(self, values: np.ndarray) -> np.ndarray | None:
-        """What these rows got when they were last checked one after another. None if they never were."""
-        batches = list(self._batches)
-        wanted = row_hashes(values)
-        position = b"".join(hashes.tobytes() for hashes, _ in batches).rfind(wanted.tobytes())
-        if position < 0:
-            return None
-        first = position // wanted.itemsize
-        return np.concatenate([prediction for _, prediction in batches])[first : first + len(wanted)]
-
-
-def finished(verdicts: dict[str, np.ndarray], flag_share: float | None) -> dict[str, np.ndarray]:
-    """The columns that users see, from those of `Monitor.judge` for all rows of a file."""
-    columns = {name: verdicts[name] for name in COLUMNS if name in verdicts}
+def final_columns(judged: dict[str, np.ndarray], flag_share: float | None) -> dict[str, np.ndarray]:
+    """The columns that users see, from those of `Monitor.judge`. A share of rows to flag needs all rows of a file."""
+    columns = {name: judged[name] for name in COLUMNS if name in judged}
     if flag_share is not None:
-        columns["flagged"] = within_budget(flag_share, verdicts["urgency"] == FAULTY, verdicts["p_wrong"])
+        columns["flagged"] = within_budget(flag_share, judged["condition"] == FAULTY, judged["p_wrong"])
         if "reason" in columns:
             columns["reason"] = np.where(columns["flagged"], columns["reason"], "")
     return columns
@@ -67,7 +42,7 @@ class Calibrated(Protocol):
 
     training_: TrainingRows
     inputs_: Inputs | None
-    given_: GivenPredictions
+    past_: PastPredictions
 
     @property
     def calibration_(self) -> Calibration: ...
@@ -93,10 +68,10 @@ class Monitor:
         """
         if not self._is_one_row(row):
             groups = np.full(len(row), group) if group is not None and np.ndim(group) == 0 else group
-            verdicts = pd.DataFrame(finished(self.judge(self.validator.observe(row, predictions, groups)), None))
+            verdicts = pd.DataFrame(self.verdicts(self.validator.observe(row, predictions, groups)))
             return verdicts.set_axis(row.index) if isinstance(row, pd.DataFrame) else verdicts
         given, groups = (None if value is None else [value] for value in (predictions, group))
-        columns = finished(self.judge(self.validator.observe(self._as_batch(row), given, groups)), None)
+        columns = self.verdicts(self.validator.observe(self._as_batch(row), given, groups))
         values = np.array([column.tolist()[0] for column in columns.values()], object)
         return pd.Series(values, COLUMNS, dtype=object, name=getattr(row, "name", None))
 
@@ -150,36 +125,44 @@ class Monitor:
             return self.validator.inputs_.read_row(row)
         return self.validator.training_.layout.as_batch(row)
 
+    def verdicts(self, rows: Observed, explain: bool = True) -> dict[str, np.ndarray]:
+        """The columns that a caller in Python gets. The trees' predictions are remembered for a later `update`."""
+        state, judged = self.validator.calibration_, self.judge(rows, explain)
+        columns = final_columns(judged, state.policy.flag_share)
+        if state.scorer.vote is not None:
+            self.validator.past_.add(rows.values, columns["flagged"], judged["encoded"])
+        return columns
+
     def judge(self, rows: Observed, explain: bool = True) -> dict[str, np.ndarray]:
-        """The verdicts' columns, with a reason only if `explain`, and each row's urgency. See `finished`."""
+        """The verdicts' columns, with a reason only if `explain`, and each row's condition and encoded prediction."""
         state = self.validator.calibration_
         scored = score(state, rows, self._history, self.validator.training_.labels)
         output, distance, self._history = scored.output, scored.evidence.distance, scored.history
         self._watch.add(rows.features, distance, scored.stuck, rows.machines)
-        if state.scorer.vote is not None:
-            self.validator.given_.add(rows.values, output.prediction)
         flags = state.policy.rule.apply(scored.error_score, scored.in_sequence, output.prediction)
-        urgency = np.where(scored.stuck.any(axis=1) | (rows.problems != ""), FAULTY, FAR * (distance > state.far))
+        is_faulty = scored.stuck.any(axis=1) | (rows.problems != "")
+        condition = np.where(is_faulty, FAULTY, np.where(distance > state.far, FAR, ORDINARY))
 
         unknown = np.full(len(distance), np.nan)
         columns = {
             "prediction": output.shown,
             "p_wrong": flags.p_wrong,
-            "flagged": flags.suspect | (urgency > 0),
+            "flagged": flags.suspect | (condition != ORDINARY),
             "entropy": output.measures.get("entropy", unknown),
             "variance": output.measures.get("variance", unknown),
-            "urgency": urgency,
+            "condition": condition,
+            "encoded": output.prediction,
         }
-        return columns | {"reason": self._reasons(rows, scored, flags, urgency)} if explain else columns
+        return columns | {"reason": self._reasons(rows, scored, flags, condition)} if explain else columns
 
-    def _reasons(self, observed: Observed, scored: Scored, flags: Flags, urgency: np.ndarray) -> np.ndarray:
+    def _reasons(self, observed: Observed, scored: Scored, flags: Flags, condition: np.ndarray) -> np.ndarray:
         state, space = self.validator.calibration_, self.validator.training_.space
         reason = observed.problems.copy()
-        if (rows := (urgency == FAULTY) & (reason == "")).any():
+        if (rows := (condition == FAULTY) & (reason == "")).any():
             reason[rows] = reasons.for_stuck_sensors(scored.stuck[rows], space.names)
-        if (rows := urgency == FAR).any():
+        if (rows := condition == FAR).any():
             reason[rows] = reasons.for_distance(state.scorer.distance_by_feature(scored.features[rows]), space)
-        if (rows := flags.suspect & (urgency == 0)).any():
+        if (rows := flags.suspect & (condition == ORDINARY)).any():
             of_rows = Flags(*(column[rows] for column in flags))
             reason[rows] = reasons.for_error_score(of_rows, state.ranges.strengths(observed.features[rows]), space)
         return reason

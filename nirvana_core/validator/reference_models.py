@@ -62,6 +62,15 @@ def quick_learners(inputs: int, columns: int, classes: int) -> dict[str, tuple[C
     return learners
 
 
+def encoded_for_learners(truth: np.ndarray) -> tuple[np.ndarray, np.ndarray, float, float]:
+    """The labels as a learner takes them, and what undoes that: the classes present, or the values' mean and scale."""
+    if truth.dtype.kind == "f":
+        mean, scale = float(truth.mean()), float(truth.std()) or 1.0
+        return (truth - mean) / scale, np.zeros(0, int), mean, scale
+    classes, y = np.unique(truth, return_inverse=True)
+    return y, classes, 0.0, 1.0
+
+
 @dataclass(frozen=True)
 class ReferenceModels:
     """Models of one set of labelled rows."""
@@ -77,12 +86,7 @@ class ReferenceModels:
     ) -> "ReferenceModels":
         """`choose` is `thorough_learners` or `quick_learners`."""
         stop_if_cancelled()
-        if truth.dtype.kind == "f":
-            classes, mean, scale = np.zeros(0, int), float(truth.mean()), float(truth.std()) or 1.0
-            y = (truth - mean) / scale
-        else:
-            classes, y = np.unique(truth, return_inverse=True)
-            mean, scale = 0.0, 1.0
+        y, classes, mean, scale = encoded_for_learners(truth)
         with ThreadPoolExecutor(CORES) as pool:
             jobs = {
                 name: pool.submit(fit, np.ascontiguousarray(features[:, :width]), y, len(classes), seed)

@@ -14,14 +14,17 @@ import numpy as np
 import pandas as pd
 from markdown_it import MarkdownIt
 
+from nirvana_core.text import code_block
 from nirvana_core.validator import assessment, folder, report_figures
 from nirvana_core.validator.about import About
 from nirvana_core.validator.calibration import Calibration
 from nirvana_core.validator.inputs import Inputs
 from nirvana_core.validator.labels import Labels
 from nirvana_core.validator.policy import NEARLY_ALL, Policy
+from nirvana_core.validator.reference_models import WITH_HISTORY
 from nirvana_core.validator.saving import STORED_TREES, model_kind
 from nirvana_core.validator.thresholds import MissTarget, Record
+from nirvana_core.validator.trees import VOTES
 
 OTHER_MISS_RATES = (0.02, 0.05, 0.1, 0.2, 0.4)
 OTHER_ERROR_RATES = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1)
@@ -50,12 +53,6 @@ def _table(columns: dict[str, list[str]]) -> str:
 
 def _count_and_share(rows: np.ndarray) -> str:
     return f"{rows.sum():,} of {len(rows):,} ({rows.mean():.1%})" if len(rows) else "none"
-
-
-def _code(text: str) -> str:
-    """A block that shows the text as it is, whatever backticks it holds."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}\n{text}\n{fence}"
 
 
 def _period(record: Record) -> str:
@@ -206,7 +203,7 @@ class Report:
         for row in self.choices.itertuples():
             name = f"{kind} rate {100 * row.rate:g}%{' (now)' if row.is_current else ''}"
             found = f"{_percent(row.flagged)} of rows flagged. {self.outcome_name}: {_percent(row.outcome)}."
-            parts += [f"**{name}:** {found}", _code(self._command(row.rate))]
+            parts += [f"**{name}:** {found}", code_block(self._command(row.rate))]
         return parts
 
     def _advice(self, is_lacking: bool, has_worsened: bool) -> str:
@@ -222,7 +219,7 @@ class Report:
             )
         elif self.policy.promise.flagged > NEARLY_ALL:
             steps.append("Decide whether a higher rate is acceptable. At this one, nearly every row is flagged.")
-        of_trees = max(value for name, value in accuracies.items() if "trees" in name or "boosting" in name)
+        of_trees = max(value for name, value in accuracies.items() if name.removesuffix(WITH_HISTORY) in VOTES)
         is_table = self.inputs is not None and self.inputs.kind == "table"
         if is_table and self.state.scorer.vote is None and of_trees > accuracies["model"] + CLEARLY_BETTER:
             steps.append(

@@ -32,7 +32,7 @@ FLAGGED_WITHOUT_ERRORS = 0.1  # with no error to go by, this share of rows, the 
 LIKELY = 0.5
 # Trees that were refitted on the calibration rows are surer of themselves than those that were calibrated. So until
 # updates have shown enough of their own errors, they may doubt an unflagged row by only this share of the miss rate.
-MOST_DOUBT_OF_REFITTED = 0.3
+MOST_DOUBT_IN_MISS_RATES = 0.3
 ENOUGH_OWN_ERRORS = 22
 BELOW_EVERY_SCORE = -1e9  # a threshold that flags all rows
 # A log's recent errors may be a single run. Fitted to that alone, p_wrong would swing from update to update.
@@ -238,5 +238,5 @@ def for_refitted_trees(rule: Rule, record: Record, targets: list[MissTarget]) ->
     highest = []
     for target in targets:
         own_errors = max(target.errors, np.sum(target.concerns(record.truth, record.wrong) & (record.update > 0)))
-        highest.append(logit(MOST_DOUBT_OF_REFITTED * target.miss_rate) if own_errors < ENOUGH_OWN_ERRORS else np.inf)
+        highest.append(logit(MOST_DOUBT_IN_MISS_RATES * target.miss_rate) if own_errors < ENOUGH_OWN_ERRORS else np.inf)
     return replace(rule, thresholds=np.minimum(rule.thresholds, highest))

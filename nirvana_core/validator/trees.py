@@ -12,9 +12,14 @@ from typing import Self
 
 import numpy as np
 
-from nirvana_core.mc_dropout.measures import measure
+from nirvana_core.validator.answers import confidence_in
 from nirvana_core.validator.learners import Boosting, Learner, Neighbours
-from nirvana_core.validator.reference_models import WITH_HISTORY, ReferenceModels, thorough_learners
+from nirvana_core.validator.reference_models import (
+    WITH_HISTORY,
+    ReferenceModels,
+    encoded_for_learners,
+    thorough_learners,
+)
 
 TREES = "trees"  # given to a Validator in place of a model
 VOTES = {"boosting": 2, "extra trees": 1}
@@ -45,11 +50,8 @@ def tree_learners(inputs: int, columns: int, classes: int) -> dict[str, tuple[Ca
 def most_useful_columns(X: np.ndarray, truth: np.ndarray, count: int, seed: int) -> np.ndarray:
     """For a table that is too wide. Principal components would blur the single columns that trees split on."""
     rows = np.random.default_rng(seed).permutation(len(truth))[:ROWS_TO_CHOOSE_COLUMNS]
-    if truth.dtype.kind == "f":
-        classes, y = 0, (truth[rows] - truth.mean()) / (truth.std() or 1)
-    else:
-        present, y = np.unique(truth[rows], return_inverse=True)
-        classes = len(present)
+    y, present, _, _ = encoded_for_learners(truth[rows])
+    classes = len(present)
     gains = Boosting.fit(X[rows], y, classes, seed, rounds=max(2, 100 // max(classes, 2))).gains()
     return np.sort(np.argsort(-gains, kind="stable")[:count])
 
@@ -107,6 +109,4 @@ class Vote:
         if not len(self.class_weights):
             return {"prediction": np.where(np.isnan(given), pooled[:, 0], given)}
         prediction = np.where(np.isnan(given), (pooled * self.class_weights).argmax(axis=1), given).astype(int)
-        measures = measure(pooled[None])
-        kept = {name: measures[name] for name in ("confidence", "entropy", "margin")}
-        return {"prediction": prediction, "support": pooled[np.arange(len(pooled)), prediction], **kept}
+        return {"prediction": prediction} | confidence_in(prediction, pooled)

@@ -1,7 +1,6 @@
 """The validator: it flags the predictions of any model that should not be trusted."""
 
 import copy
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import date
@@ -21,14 +20,14 @@ from nirvana_core.validator.history import ANY_MACHINE, History, machine_names
 from nirvana_core.validator.inputs import Inputs, Preprocessed, TimeOrder
 from nirvana_core.validator.labels import as_column
 from nirvana_core.validator.ledger import Identities, Ledger, readings_of
-from nirvana_core.validator.monitor import GivenPredictions, Monitor, finished
+from nirvana_core.validator.monitor import Monitor, final_columns
+from nirvana_core.validator.past_verdicts import PastPredictions, read_flags, read_predictions, warn_of_a_selection
 from nirvana_core.validator.policy import Promise
 from nirvana_core.validator.predictors import Predictor, TreesPredictor, is_keras
 from nirvana_core.validator.thresholds import DEFAULT_MISS_RATE, MissRate, by_class, check_share, targets_for
 from nirvana_core.validator.training_rows import Observed, Probe, TrainingRows, as_machines, group_hashes
 from nirvana_core.validator.trees import is_trees
 
-FEWEST_ROWS_TO_SUSPECT_A_SELECTION = 50
 SETTINGS = ("miss_rate", "confidence", "rate", "passes", "seed", "ordered", "task", "tolerance", "error_rate")
 STATE = ("training_", "calibration_", "probe_", "ledger_", "about_")
 
@@ -88,7 +87,7 @@ class Validator:
         self.inputs_: Inputs | None = None  # set by `nirvana fit`; every method then takes raw rows and class names
         self.about_ = About(tolerance_was_given=tolerance is not None)
         self._calibration: Calibration | None = None
-        self.given_ = GivenPredictions()
+        self.past_ = PastPredictions()
         self.probe_: Probe | None = None
         self.versions_: dict[Path, str] = {}  # what each folder held when this was loaded from it or saved to it
 
@@ -201,16 +200,16 @@ class Validator:
 
         A log that does not tell the time must come oldest first.
         """
-        return self._verdicts(Monitor(self), X, predictions, groups, explain=False)
+        return self._verdicts(X, predictions, groups, explain=False)
 
     def explain(self, X: Any, predictions: Any = None, groups: Any = None) -> pd.DataFrame:
         """`check`, with the reason for each flag."""
-        return self._verdicts(Monitor(self), X, predictions, groups, explain=True)
+        return self._verdicts(X, predictions, groups, explain=True)
 
     def drift(self, X: Any, predictions: Any = None, groups: Any = None) -> str:
         """A warning if these rows as a whole are unlike the labelled rows, or have a stuck sensor. Otherwise ""."""
         monitor = Monitor(self)
-        self._verdicts(monitor, X, predictions, groups, explain=False)
+        monitor.judge(self.observe(X, predictions, groups, self._time_order(X)), explain=False)
         return monitor.drift()
 
     def monitor(self, history: str | Path | None = None) -> Monitor:
@@ -234,7 +233,7 @@ class Validator:
         now, which is right only if there has been no other update since. Rows whose label is missing are passed over.
 
         An update refreshes the validator's own trees. So with `flagged`, they need the `predictions` of that time too,
-        unless this object has itself just checked these rows.
+        unless this object itself gave these rows these flags.
         """
         X, y = self._unpacked(X, y)
         order, labels, has_trees = self._time_order(X), self.training_.labels, is_trees(self.model)
@@ -248,14 +247,12 @@ class Validator:
         if has_trees and flagged is None and predictions is not None:
             raise InputError("With the predictions that these rows got at the time, give their flags too.")
         if flagged is None:
-            flagged = finished(Monitor(self).judge(rows, explain=False), self.calibration_.policy.flag_share)["flagged"]
-        elif np.shape(flagged) != truth.shape or not np.isin(flagged, [0, 1]).all():
-            raise InputError(f"flagged must hold True or False for each of the {len(truth):,} rows.")
-        flagged = np.asarray(flagged, bool)
-        if has_trees:
-            given = self._as_predicted(rows, predictions, labelled)
-            rows = rows._replace(output=rows.output._replace(prediction=given))
-        self._warn_of_a_selection(flagged, labelled)
+            judged = Monitor(self).judge(rows, explain=False)
+            flagged = final_columns(judged, self.calibration_.policy.flag_share)["flagged"]
+        else:
+            flagged = read_flags(flagged, len(truth))
+            rows = self._as_predicted(rows, flagged, predictions, labelled) if has_trees else rows
+        warn_of_a_selection(flagged, labelled, self.calibration_.log is not None or self.promise_.flagged > 0.8)
         self.calibration_ = calibration.update(self.calibration_, self.training_, rows, truth, flagged, self.seed)
         if is_raw:  # so that the command line knows these rows, should it be given them too
             readings = order.apply(readings_of(X.X, X.machines))
@@ -346,33 +343,13 @@ class Validator:
             return self.ordered
         return bool((set(machine_names(np.ravel(groups))) & set(self.training_.machines)) - {ANY_MACHINE})
 
-    def _as_predicted(self, rows: Observed, predictions: Any, labelled: np.ndarray) -> np.ndarray:
-        """What the trees predicted for these rows at the time, as floats. A row without a label has NaN."""
-        labels = self.training_.labels
+    def _as_predicted(self, rows: Observed, flagged: np.ndarray, predictions: Any, labelled: np.ndarray) -> Observed:
+        """The rows with what the trees predicted for them at the time."""
         if predictions is None:
-            given = self.given_.find(rows.values)
-        elif np.shape(predictions) == labelled.shape:
-            given = labels.encode(np.asarray(predictions))
+            given = self.past_.find(rows.values, flagged)
         else:
-            raise InputError(f"predictions must hold one for each of the {len(labelled):,} rows.")
-        if given is None:
-            raise InputError(
-                "Updates change the trees, and an error counts against what they predicted at the time. With flagged, "
-                "give the column prediction that these rows got, as predictions=."
-            )
-        if (unreadable := labelled & ~(labels.is_class(given) if labels.classes else np.isfinite(given))).any():
-            raise InputError(f'"{np.asarray(predictions)[unreadable][0]}" is no prediction that this validator gives.')
-        return np.where(labelled, given, np.nan)
-
-    def _warn_of_a_selection(self, flagged: np.ndarray, labelled: np.ndarray) -> None:
-        is_selection = flagged[labelled].all() and labelled.sum() >= FEWEST_ROWS_TO_SUSPECT_A_SELECTION
-        may_be_one_bad_stretch = flagged.all() and (self.calibration_.log is not None or self.promise_.flagged > 0.8)
-        if is_selection and not may_be_one_bad_stretch:
-            warnings.warn(
-                "All of these labelled rows were flagged. If only flagged rows get labels, missed errors are never "
-                "seen, and the bound on them says nothing. Label rows without regard to their flags.",
-                stacklevel=3,
-            )
+            given = read_predictions(predictions, labelled, self.training_.labels)
+        return rows._replace(output=rows.output._replace(prediction=np.where(labelled, given, np.nan)))
 
     def _report(self, folder: Path | None) -> Any:
         """Its commands name `folder`, or else the one that this validator last had."""
@@ -392,9 +369,8 @@ class Validator:
     def _time_order(self, X: Any) -> TimeOrder:
         return TimeOrder() if self.calibration_.log is None else TimeOrder.of(X, self.inputs_)
 
-    def _verdicts(self, monitor: Monitor, X: Any, predictions: Any, groups: Any, explain: bool) -> pd.DataFrame:
+    def _verdicts(self, X: Any, predictions: Any, groups: Any, explain: bool) -> pd.DataFrame:
         order = self._time_order(X)
-        judged = monitor.judge(self.observe(X, predictions, groups, order), explain)
-        columns = finished(judged, self.calibration_.policy.flag_share)
+        columns = Monitor(self).verdicts(self.observe(X, predictions, groups, order), explain)
         index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
         return pd.DataFrame({name: order.undo(column) for name, column in columns.items()}, index=index)

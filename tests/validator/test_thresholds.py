@@ -6,7 +6,7 @@ from mapie.risk_control.methods import compute_hoeffding_bentkus_p_value
 from scipy import stats
 
 from nirvana_core.validator.assumptions import Assumptions
-from nirvana_core.validator.error_rates import in_sequence
+from nirvana_core.validator.error_rates import learn_then_test
 from nirvana_core.validator.labels import Labels
 from nirvana_core.validator.policy import Policy
 from nirvana_core.validator.thresholds import MissTarget, Record, across_stretches, with_confidence
@@ -147,7 +147,7 @@ def test_an_error_rate_is_exceeded_no_more_often_than_the_confidence_allows(shap
     rng, chance, thresholds = np.random.default_rng(0), CHANCE_WRONG[shape], []
     for _ in range(300):
         score = rng.random(2500)
-        thresholds.append(in_sequence(score, rng.random(2500) < chance(score), np.arange(2500), 0.02, 0.9))
+        thresholds.append(learn_then_test(score, rng.random(2500) < chance(score), np.arange(2500), 0.02, 0.9))
     assert np.mean([limit > 0 and chance(GRID[limit > GRID]).mean() > 0.02 for limit in thresholds]) <= 0.1
     if shape == "rising":  # where the rate allows a threshold of 0.737
         assert np.median(thresholds) > 0.62
@@ -157,7 +157,7 @@ def test_groups_keep_an_error_rate_that_their_rows_alone_would_break():
     rng, groups, passed = np.random.default_rng(0), np.repeat(np.arange(100), 20), []
     for _ in range(400):
         wrong = (rng.random(100) < 0.055)[groups]  # so every threshold is above 5%
-        passed.append([in_sequence(rng.random(2000), wrong, by, 0.05, 0.9) > 0 for by in (groups, np.arange(2000))])
+        passed.append([learn_then_test(rng.random(2000), wrong, by, 0.05, 0.9) > 0 for by in (groups, np.arange(2000))])
     as_groups, as_rows = np.mean(passed, axis=0)
     assert as_groups <= 0.1 < 0.15 < as_rows
 

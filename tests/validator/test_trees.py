@@ -11,6 +11,7 @@ from lightgbm import LGBMClassifier
 import nirvana
 from nirvana_core.errors import InputError
 from nirvana_core.validator import training_rows
+from nirvana_core.validator.past_verdicts import PastPredictions
 
 X, Y = xy(4000, slow=True)
 
@@ -93,6 +94,28 @@ def test_late_labels_count_against_the_predictions_of_the_time(on_a_log, passes_
     then = pd.concat(batches)
     wrong = then.prediction != changed[2000:]
     assert f"So far {(wrong & ~then.flagged).sum()} of {wrong.sum()} did" in str(validator.promise_)
+
+
+def test_checking_rows_again_after_an_update_does_not_replace_their_predictions_of_the_time(on_a_log):
+    changed = Y.mask(X.heat < -0.3, "fault")
+    validator = copy.copy(on_a_log)
+    then = validator.check(X[3000:])
+    validator.update(X[2000:3000], changed[2000:3000])
+    now = validator.check(X[3000:])
+    assert (now.prediction != then.prediction).any()
+    told = copy.copy(validator).update(X[3000:], changed[3000:], then.flagged, predictions=then.prediction)
+    assert validator.update(X[3000:], changed[3000:], then.flagged).promise_ == told.promise_
+
+
+def test_the_same_flags_with_two_sets_of_predictions_are_refused():
+    past, values, flagged = PastPredictions(), np.arange(6.0).reshape(3, 2), np.array([True, False, True])
+    past.add(values, flagged, np.array([0, 1, 1]))
+    past.add(values, flagged, np.array([0, 1, 0]))
+    assert list(past.find(values[:2], flagged[:2])) == [0, 1]
+    with pytest.raises(InputError, match="more than once"):
+        past.find(values, flagged)
+    with pytest.raises(InputError, match="as predictions="):
+        past.find(values, ~flagged)
 
 
 def test_flags_from_elsewhere_need_their_predictions(on_a_log, tmp_path):

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from nirvana.publish.answers import Answer
 from nirvana.publish.results import CaseResult, Record
 from nirvana.publish.tables import Grid, pipe_table, to_markdown
-from nirvana_core.text import html_text, markdown
+from nirvana_core.text import code_block, html_text, markdown
 
 MOST_ROWS_SHOWN = 120
 PROTOCOLS = (
@@ -57,8 +57,7 @@ def folded(summary: str, blocks: list[str]) -> str:
 
 
 def code(source: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", source))])
-    return f"{fence}python\n{source}\n{fence}"
+    return code_block(source, "python")
 
 
 def table(headings: list[str], rows: list[list[str]]) -> str:
