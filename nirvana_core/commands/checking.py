@@ -24,6 +24,7 @@ from nirvana_core.commands.new_rows import (
     making_room,
     read_batches,
     table_batches,
+    time_columns,
 )
 from nirvana_core.data.tables.streams import STANDARD_INPUT, read_stream
 from nirvana_core.errors import InputError, say
@@ -103,6 +104,8 @@ def _summed_up(counts: Counter[str], monitor: Monitor) -> Findings:
             f"Of {counts['labelled']:,} labelled rows the model gets {counts['wrong']:,} wrong, and "
             f"{counts['missed']:,} of those are not flagged."
         )
+    if new := monitor.new_machines():
+        say(f'New machines, which are judged by the limits of all known ones: {len(new):,}, such as "{new[0]}".')
     if findings.drift:
         say(findings.drift)
     return findings
@@ -120,6 +123,12 @@ def _needs_ids(validator: Validator, first: Batch) -> bool:
     if schema is None or (ids_in(first.text) != "").any():
         return False
     return not (validator.ledger_.by_time and schema.time_cells(first.text))
+
+
+def _begin(monitor: Monitor, inputs: Inputs, first: Batch) -> None:
+    """Only a row that tells the time can be known for the same one as before."""
+    if not time_columns(inputs, first.text).empty:
+        monitor.begin_at(",".join(first.text.iloc[0].astype("str")))
 
 
 def _keeping_text(batches: Iterator[Batch], lines: _Lines, added: tuple[str, ...]) -> Iterator[Batch]:
@@ -142,6 +151,7 @@ def check_file(validator: Validator, path: Path, out: BinaryIO, sort: bool, hist
     inputs, monitor = inputs_of(validator), Monitor(validator, history)
     batches = read_batches(validator, path)
     first = next(batches)
+    _begin(monitor, inputs, first)
     id_start = id_prefix(path) if _needs_ids(validator, first) else ""
     added = (*VERDICTS, CHECK_ID) if id_start else VERDICTS
     with naming_the_place(tempfile.gettempdir()), tempfile.TemporaryFile() as text_file:
@@ -175,6 +185,7 @@ def check_stream(validator: Validator, descriptor: int, out: BinaryIO, history: 
     counts: Counter[str] = Counter()
     for batch in table_batches(validator, read_stream(descriptor, inputs.schema.columns, say), STANDARD_INPUT, say):
         if not counts:
+            _begin(monitor, inputs, batch)
             id_start = f"r{secrets.token_hex(6)}-" if _needs_ids(validator, batch) else ""
             added = (*VERDICTS, CHECK_ID) if id_start else VERDICTS
             _write(out, [csv_header(making_room(batch.text, added)).encode()], [",".join(added).encode()])

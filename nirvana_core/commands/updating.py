@@ -23,7 +23,7 @@ from nirvana_core.data.tables.categories import to_codes
 from nirvana_core.data.tables.times import as_written, time_order
 from nirvana_core.errors import InputError, say
 from nirvana_core.validator.inputs import Preprocessed
-from nirvana_core.validator.ledger import Identities, Ledger, readings_of, same_rows
+from nirvana_core.validator.ledger import Identities, Ledger, same_rows
 from nirvana_core.validator.migrations import hashes_of_format_2
 from nirvana_core.validator.trees import is_trees
 from nirvana_core.validator.validator import Validator
@@ -58,7 +58,7 @@ def _identify(validator: Validator, batches: Iterable[Batch], path: Path) -> Lab
     parts = [
         (
             batch.text.index + 1,
-            readings_of(batch.rows.X, batch.rows.machines),
+            validator.readings(batch.rows),
             labels.as_floats(labels.encode(batch.labels)),
             ids_in(batch.text),
             time_columns(inputs, batch.text),

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.stats import fisher_exact
+from scipy.stats import f_oneway, fisher_exact
 
 from nirvana_core import scores
 from nirvana_core.validator.labels import Labels
@@ -15,6 +15,7 @@ BARELY_BETTER = 0.1  # of the way from a model that knows nothing to a perfect o
 LOW_RECALL = 0.25
 FEWEST_ROWS_OF_A_CLASS = 10
 FEWEST_LATEST_ROWS = 200
+BLOCKS_OF_LATEST_ROWS = 5
 WORSE = 1.5  # times as high, and higher by a point, and by more than chance
 
 
@@ -85,7 +86,8 @@ def shortcomings(record: Record, labels: Labels) -> list[str]:
         )
     overlooked = table[(table.recall < LOW_RECALL) & (table.rows >= FEWEST_ROWS_OF_A_CLASS)]
     for name, row in overlooked.sort_values("recall").head(3).iterrows():
-        sentences.append(f'The model is of little use for "{name}": it finds {row.found:,.0f} of {row.rows:,.0f} rows.')
+        found = f"it finds {row.found:,.0f} of {row.rows:,.0f} labelled rows"
+        sentences.append(f'The model is of little use for "{name}": {found}.')
     return sentences
 
 
@@ -95,11 +97,16 @@ class Periods(NamedTuple):
 
 
 def periods(record: Record) -> Periods:
-    """The latest rows are those of the last update, or of as many as make 200 rows. Without one, the last fifth."""
+    """The latest rows are those of the last update, or of as many as make 200 rows. Without one, the last fifth.
+
+    The labels of one period may come in several updates, such as the flagged rows' first. Those rows all count.
+    """
     start = int(np.searchsorted(record.update, max(record.update[-FEWEST_LATEST_ROWS:][0], 1)))
     if not 0 < start < len(record):
         start = len(record) * 4 // 5
-    return Periods(record[:start], record[start:])
+    is_latest = (record.update > 0) & (record.time > record.time[start:].min())
+    is_latest[start:] = True
+    return Periods(record[~is_latest], record[is_latest])
 
 
 def outcomes(record: Record) -> pd.DataFrame:
@@ -108,13 +115,22 @@ def outcomes(record: Record) -> pd.DataFrame:
     )
 
 
+def is_beyond_chance(earlier: np.ndarray, latest: np.ndarray) -> bool:
+    """Whether the latest share is higher, both by rows and by blocks of rows, since a log's errors come in runs."""
+    counts = [[rows.sum(), (~rows).sum()] for rows in (latest, earlier)]
+    length = max(len(latest) // BLOCKS_OF_LATEST_ROWS, 1)
+    blocks = [[part.mean() for part in np.array_split(rows, max(len(rows) // length, 1))] for rows in (latest, earlier)]
+    by_blocks = f_oneway(*blocks).pvalue / 2  # one-sided
+    return bool(max(fisher_exact(counts, "greater").pvalue, by_blocks) < 0.001)
+
+
 def worsened(record: Record) -> list[tuple[str, float, float]]:
     """Those `outcomes` that have lately become clearly more frequent, each with its earlier and its latest share."""
     earlier, latest = map(outcomes, periods(record))
     found = []
     for name in latest:
         before, now = earlier[name].mean(), latest[name].mean()
-        counts = [[column.sum(), (~column).sum()] for column in (latest[name], earlier[name])]
-        if now > max(WORSE * before, before + 0.01) and fisher_exact(counts, "greater").pvalue < 0.001:
+        is_higher = now > max(WORSE * before, before + 0.01)
+        if is_higher and is_beyond_chance(earlier[name].to_numpy(), latest[name].to_numpy()):
             found.append((str(name), before, now))
     return found

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.stats import ks_2samp
+from scipy.stats import ks_2samp, norm
 
 from nirvana_core.validator.history import by_machine
 from nirvana_core.validator.training_rows import FeatureSpace
@@ -13,6 +13,7 @@ from nirvana_core.validator.training_rows import FeatureSpace
 MOST_ROWS = 5_000
 FEWEST_ROWS = 20
 SMALLEST_SHIFT = 0.1  # in Kolmogorov-Smirnov distance
+NO_OVERLAP = 0.99  # A greater distance is drift, however slowly the column moves.
 FALSE_ALARMS = 0.001
 MOST_STRETCHES = 20
 MOST_WARNINGS = 5  # of each kind
@@ -86,12 +87,21 @@ class Reference:
         return replace(self, rows=self.rows[own], count=round(self.count * own.mean()), machines=self.machines[own])
 
     def _usual_shifts(self, count: int) -> np.ndarray:
-        """How far a stretch of this many rows differs from the whole without any drift."""
-        shifts = [np.full(self.rows.shape[1], SMALLEST_SHIFT)]
-        if self.are_dependent and len(self.rows) >= FEWEST_ROWS:
-            stretches = int(np.clip(self.count / count, 5, MOST_STRETCHES))
-            shifts += [_shifts(stretch, self.rows)[0] for stretch in np.array_split(self.rows, stretches)]
-        return np.max(shifts, axis=0)
+        """For each column, how far this many new rows may differ from these without any drift.
+
+        Dependent rows are worth fewer independent ones. How many fewer shows in how far stretches of these rows differ
+        from the whole. A slow column differs mainly in its mean, so its distance is taken as the size of a normal draw.
+        """
+        columns = self.rows.shape[1]
+        if not self.are_dependent or len(self.rows) < FEWEST_ROWS:
+            return np.full(columns, SMALLEST_SHIFT)
+        stretches = np.array_split(self.rows, int(np.clip(self.count / count, 5, MOST_STRETCHES)))
+        seen = np.array([ks_2samp(stretch, self.rows, axis=0, method="asymp").statistic for stretch in stretches])
+        # A stretch is part of the whole, while the new rows are a sample of their own and of another length.
+        variance_ratio = (self.count / count + 1) / (len(stretches) - 1)
+        spread = np.sqrt(np.square(seen).mean(axis=0) * variance_ratio)
+        by_chance = np.clip(spread * norm.isf(FALSE_ALARMS / columns / 2), SMALLEST_SHIFT, NO_OVERLAP)
+        return np.maximum(by_chance, seen.max(axis=0))
 
     def shifts(self, sample: Sample) -> np.ndarray:
         """For each column, by how much more than usual its distribution has moved. 0 where it has not clearly."""
@@ -131,12 +141,16 @@ class Watch:
             for column in np.flatnonzero(counts):
                 self._stuck_rows[machine, int(column)] += int(counts[column])
 
+    @property
+    def machines(self) -> list[str]:
+        return list(self._samples)
+
     def findings(self, reference: Reference, space: FeatureSpace) -> tuple[list[str], list[str]]:
         """Sentences on stuck sensors, and on drift."""
         stuck, drifted = [], []
         for (machine, column), rows in self._stuck_rows.items():
             of_machine = f' of machine "{machine}"' if machine else ""
-            stuck.append(f'The sensor "{space.names[column]}"{of_machine} is stuck in {rows:,} rows.')
+            stuck.append(f'The sensor "{space.names[column]}"{of_machine} is stuck in {rows:,} of its rows.')
         for machine, sample in self._samples.items():
             if (shifts := reference.of_machine(machine).shifts(sample)).any():
                 which = f'The rows of machine "{machine}"' if machine else "These rows"

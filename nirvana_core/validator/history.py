@@ -5,6 +5,7 @@ it comes whole, in chunks or one row at a time. Where a log holds several machin
 """
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -33,6 +34,20 @@ def machine_names(values: Any) -> np.ndarray:
     codes, different = pd.factorize(np.asarray(values, object))
     names = [re.sub(r"^(\d+)[.,]0+$", r"\1", " ".join(str(name).casefold().split())) for name in different]
     return np.array([*names, ANY_MACHINE])[codes]
+
+
+def as_known(machines: np.ndarray, known: Collection[str]) -> np.ndarray:
+    """The names, with any leading zeros restored that a spreadsheet or pandas dropped from a known machine's number.
+
+    >>> as_known(np.array(["1", "01", "2", "7"]), ["01", "02", "002"]).tolist()
+    ['01', '01', '2', '7']
+    """
+    codes, names = pd.factorize(machines)
+    restored = []
+    for name in names:
+        fitting = [] if name in known else [other for other in known if other.isdecimal() and str(int(other)) == name]
+        restored.append(fitting[0] if len(fitting) == 1 else name)
+    return np.array(restored)[codes]
 
 
 def by_machine(machines: np.ndarray) -> dict[str, np.ndarray | slice]:

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -37,6 +37,13 @@ def final_columns(judged: dict[str, np.ndarray], flag_share: float | None) -> di
     return columns
 
 
+class Start(NamedTuple):
+    """Where a run of `nirvana check` began."""
+
+    row: str  # a hash of its first row
+    history: History
+
+
 class Calibrated(Protocol):
     """What a monitor needs of its validator."""
 
@@ -56,9 +63,10 @@ class Monitor:
     def __init__(self, validator: Calibrated, history: str | Path | None = None) -> None:
         self.validator = validator
         self._history = History({}, {})
+        self._start = Start("", self._history)
         self._watch = Watch()
         if history is not None and Path(history).expanduser().exists():
-            self._history = self._read_history(Path(history).expanduser())
+            self._history, self._start = self._read_history(Path(history).expanduser())
 
     def check(self, row: Any, predictions: Any = None, group: Any = None) -> pd.Series | pd.DataFrame:
         """The verdict on the next row: prediction, p_wrong, flagged, reason, entropy and variance.
@@ -90,7 +98,20 @@ class Monitor:
         if path.exists():
             self._read_history(path)  # so that no other file is overwritten
         stored = {"format": HISTORY_FORMAT, "validator": self._fingerprint(), "machines": self._history.to_dict()}
+        stored["start"] = {"row": self._start.row, "machines": self._start.history.to_dict()}
         write_text(path, json.dumps(stored))
+
+    def begin_at(self, first_row: str) -> None:
+        """A run that begins with the same row as the last one repeats its rows, so it starts from the same history."""
+        row = hashlib.sha256(first_row.encode()).hexdigest()
+        if row == self._start.row:
+            self._history = self._start.history
+        self._start = Start(row, self._history)
+
+    def new_machines(self) -> list[str]:
+        """The machines so far that the validator was not fitted on."""
+        log = self.validator.calibration_.log
+        return [name for name in self._watch.machines if log and log.has_machines and name not in log.sensors]
 
     def _fingerprint(self) -> str:
         """The history is kept in the validator's own scale, and for its own sensors. Updates change neither."""
@@ -98,16 +119,17 @@ class Monitor:
         watched = [sensors.columns for sensors in log.sensors.values()] if log else []
         return hashlib.sha256(np.concatenate([scaling.offset, scaling.spread, *watched]).tobytes()).hexdigest()
 
-    def _read_history(self, path: Path) -> History:
+    def _read_history(self, path: Path) -> tuple[History, Start]:
         try:
             stored = json.loads(path.read_text("utf-8"))
             is_own = stored["format"] == HISTORY_FORMAT and stored["validator"] == self._fingerprint()
-            history = History.from_dict(stored["machines"])
+            history, begun = History.from_dict(stored["machines"]), stored.get("start", {"row": "", "machines": {}})
+            start = Start(begun["row"], History.from_dict(begun["machines"]))
         except (ValueError, LookupError, TypeError, AttributeError):
             raise InputError(f"{path} holds no monitor's history, so it is left as it is. Name a new file.") from None
         if not is_own:
             raise InputError(f"{path} holds the history of another validator. Delete it, or name a new file.")
-        return history
+        return history, start
 
     def _is_one_row(self, row: Any) -> bool:
         if isinstance(row, pd.DataFrame):

@@ -40,7 +40,7 @@ class Promise:
     error_rate: float | None = None  # the bound or estimate for the unflagged rows, if one was asked for
 
     def __str__(self) -> str:
-        price = f"The price: {self.flagged:.1%} of such rows are flagged."
+        price = f"The price: the present threshold flags {self.flagged:.1%} of such rows."
         if self.flagged > NEARLY_ALL:
             price += " That is nearly all, so the flags say little about which predictions are wrong."
         return f"{self.sentence} {price}"
@@ -165,12 +165,14 @@ def _error_rate_promise(policy: "Policy", bare: Promise, rate: float) -> Promise
     passed = record.wrong[~record.flagged & ((record.update > 0) | (policy.updates == 0))]
     opening = f"This is an estimate, not a guarantee. {assumptions.reason}"
     if policy.updates:
-        opening = "This is an estimate, which each update keeps current. It counts the latest rows of the updates."
+        opening = "This is an estimate, which each update keeps current. It counts rows as they were flagged then."
     elif assumptions.is_log:
         opening = f"{LOG_ESTIMATE} {assumptions.reason}"
     found = f"{passed.sum():,} of {len(passed):,} unflagged rows were wrong" if len(passed) else "no row went unflagged"
     estimate = float(passed.mean()) if len(passed) else None
-    return replace(bare, kind="estimate", sentence=f"{opening.strip()} Aiming at {aim}, {found}.", error_rate=estimate)
+    missed = f" That is {estimate:.1%}, and misses the aim." if estimate is not None and estimate > rate else ""
+    sentence = f"{opening.strip()} Aiming at {aim}, {found}.{missed}"
+    return replace(bare, kind="estimate", sentence=sentence, error_rate=estimate)
 
 
 def within_budget(share: float, is_faulty: np.ndarray, p_wrong: np.ndarray) -> np.ndarray:
@@ -275,7 +277,7 @@ class Policy:
     def with_budget(self, share: float) -> Self:
         record = self.record
         flagged = within_budget(share, np.zeros(len(record), bool), record.error_score[:, -1])
-        aim = f"{share:.1%} of the rows are flagged, the most suspect first, with no promise about errors."
+        aim = f"The most suspect {share:.1%} of the rows are flagged, or more if more are faulty. Nothing is promised."
         rule = replace(self.rule, thresholds=np.full_like(self.rule.thresholds, BELOW_EVERY_SCORE))
         moved = replace(self, rule=rule, flag_share=share, promise=self._bare_promise(flagged, aim))
         return moved if self.updates else replace(moved, record=replace(record, flagged=flagged))

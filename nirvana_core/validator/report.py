@@ -196,7 +196,10 @@ class Report:
         rows = f"latest {len(self.policy.record):,} labelled rows" if self.policy.updates else "calibration rows"
         parts = [f"Fewer flags let more errors through. This is what each threshold would do on the {rows}."]
         if self.saved_in and self.about.files:
-            parts.append("Each command checks the file that was fitted on. Put a file of new rows in its place.")
+            parts.append(
+                "Each command checks a file that was fitted on, whose figures are too good because it has been learnt. "
+                "Put a file of new rows in its place."
+            )
         if with_figures:
             parts.append(f"![{self.outcome_name}, against rows flagged]({folder.TRADEOFF_FIGURE})")
         kind = "Error" if self.policy.error_rate else "Miss"

@@ -16,7 +16,7 @@ from nirvana_core.validator.about import About
 from nirvana_core.validator.answers import refuse_misread
 from nirvana_core.validator.assumptions import examine
 from nirvana_core.validator.calibration import Calibration, Request
-from nirvana_core.validator.history import ANY_MACHINE, History, machine_names
+from nirvana_core.validator.history import ANY_MACHINE, History, as_known, machine_names
 from nirvana_core.validator.inputs import Inputs, Preprocessed, TimeOrder
 from nirvana_core.validator.labels import as_column
 from nirvana_core.validator.ledger import Identities, Ledger, readings_of
@@ -255,7 +255,7 @@ class Validator:
         warn_of_a_selection(flagged, labelled, self.calibration_.log is not None or self.promise_.flagged > 0.8)
         self.calibration_ = calibration.update(self.calibration_, self.training_, rows, truth, flagged, self.seed)
         if is_raw:  # so that the command line knows these rows, should it be given them too
-            readings = order.apply(readings_of(X.X, X.machines))
+            readings = order.apply(self.readings(X))
             self.ledger_ = self.ledger_.extended(Identities.without_keys(readings, labels.as_floats(truth)))
         return self
 
@@ -321,8 +321,15 @@ class Validator:
             if is_unnamed.all() and groups is None and (not isinstance(X, Preprocessed) or X.machines is None):
                 column = f'the column "{self.inputs_.machine}" or ' if self.inputs_ else ""
                 raise InputError(f"This validator is for several machines. Name each row's with {column}groups=.")
-            return rows._replace(problems=np.where(is_unnamed, "missing name of the machine", rows.problems))
+            problems = np.where(is_unnamed & (rows.problems == ""), "missing name of the machine", rows.problems)
+            return rows._replace(problems=problems, machines=as_known(rows.machines, state.log.sensors))
         return rows
+
+    def readings(self, rows: Preprocessed) -> np.ndarray:
+        """A hash of each row's readings and machine, by which the ledger knows the rows that were learnt."""
+        log = self.calibration_.log
+        machines = None if rows.machines is None else as_known(rows.machines, log.sensors if log else [])
+        return readings_of(rows.X, machines)
 
     def _observe(self, X: Any, predictions: Any, groups: Any, order: TimeOrder, probabilistic: bool | None) -> Observed:
         X, predictions, groups = map(order.apply, (X, predictions, groups))

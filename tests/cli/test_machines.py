@@ -77,7 +77,7 @@ def test_a_frozen_sensor_and_drift_are_found_on_their_own_machine(fitted, run):
     rows = NEW.assign(heat=NEW.heat.mask(NEW.pump == 2, 0.25), level=NEW.level + 2 * (NEW.pump == 3))
     _, out, err = run("check", fitted, "new.csv", new=interleaved(rows))
     assert table(out).query("reason == 'stuck sensor: heat'").pump.value_counts().to_dict() == {2: 495}
-    assert 'The sensor "heat" of machine "2" is stuck in 495 rows' in err
+    assert 'The sensor "heat" of machine "2" is stuck in 495 of its rows' in err
     assert 'machine "3" have drifted from the calibration rows, most in level' in err
     assert 'machine "1"' not in err
 
@@ -105,6 +105,36 @@ def test_update_counts_each_machines_errors_as_they_were_predicted(fitted, run, 
     assert "from 2024-01-01 20:50 to 2024-01-02 00:59" in report
     for pump, rows in late.groupby("pump"):
         assert re.search(rf"\| {pump} +\| +250 \| +{(rows.prediction != rows.state).mean():.1%} \|", report)
+
+
+def test_a_machine_is_known_after_a_spreadsheet_has_dropped_its_leading_zero(run):
+    past, new = (rows.assign(pump="0" + rows.pump.astype(str)) for rows in (PAST, NEW))
+    run("fit", "past.csv", "--label", "state", "--out", "v", past=past)
+    checked = table(run("check", "v", "new.csv", new=new)[1], dtype={"pump": str})
+    _, out, err = run("check", "v", "new.csv", new=NEW)
+    pd.testing.assert_frame_equal(table(out)[ADDED], checked[ADDED])
+    assert "New machines" not in err
+    assert 'such as "7"' in run("check", "v", "new.csv", new=NEW.replace({"pump": {3: 7}}))[2]
+    run("update", "v", "saved.csv", saved=table(out))
+    run("update", "v", "checked.csv", checked=checked)
+    assert nirvana.load("v").calibration_.policy.updates == 1
+
+
+def test_the_page_shows_a_whole_period_whose_flagged_rows_were_labelled_first(fitted, run, tmp_path):
+    folder = shutil.copytree(fitted, tmp_path / "v")
+    checked = table(run("check", folder, "new.csv", new=NEW)[1])
+    run("update", folder, "first.csv", first=checked[checked.flagged])
+    run("update", folder, "rest.csv", rest=checked[~checked.flagged])
+    assert int(re.search(r"of the latest ([\d,]+)", nirvana.load(folder).report())[1].replace(",", "")) > 0.95 * len(NEW)
+
+
+def test_a_file_that_comes_again_from_its_start_gets_the_same_verdicts(fitted, run):
+    rows, history = interleaved(NEW), ("--history", "history.json")
+    expected = table(run("check", fitted, "new.csv", new=rows[:900])[1])[ADDED][300:].reset_index(drop=True)
+    run("check", fitted, "yesterday.csv", *history, yesterday=rows[:300])
+    run("check", fitted, "today.csv", *history, today=rows[300:600])
+    again = table(run("check", fitted, "today.csv", *history, today=rows[300:900])[1])
+    pd.testing.assert_frame_equal(again[ADDED], expected, atol=1e-5)
 
 
 def test_the_pages_commands_run_as_printed(fitted, run):

@@ -6,10 +6,11 @@ import pytest
 from generated_logs import by_flow, xy
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.signal import lfilter
 
 import nirvana
 from nirvana_core.errors import InputError
-from nirvana_core.validator import history, policy, signals
+from nirvana_core.validator import assessment, drift, history, policy, signals
 
 X, Y = xy(4000, 0, slow=True)
 NEW = X[2000:]
@@ -146,3 +147,24 @@ def test_a_failed_update_changes_nothing(validator):
     with pytest.raises(InputError, match="True or False"):
         validator.update(NEW, Y[2000:], flagged=["yes"] * 2000)
     assert validator.calibration_ is before
+
+
+def test_a_slow_plant_that_never_changes_seldom_raises_an_alarm_and_a_shifted_one_does():
+    random = np.random.default_rng(0)
+
+    def slow(rows):
+        """Readings of unit variance, each correlated 0.95 with the one before."""
+        return lfilter([0.31], [1, -0.95], random.normal(size=(rows + 200, 4)), axis=0)[200:]
+
+    def has_drifted(shift):
+        known, sample = slow(2000), drift.Sample()
+        sample.add(slow(400) + np.array([shift, 0, 0, 0]))
+        return drift.Reference.fit(known[:, :3], known[:, 3], np.full(2000, ""), True).shifts(sample).any()
+
+    def has_worsened():
+        wrong = slow(2000)[:, 0] > 1.3
+        return assessment.is_beyond_chance(wrong[:1600], wrong[1600:])
+
+    assert sum(has_drifted(0) for _ in range(30)) <= 2
+    assert all(has_drifted(3) for _ in range(5))
+    assert sum(has_worsened() for _ in range(100)) <= 4

@@ -33,7 +33,7 @@ def test_a_sound_models_recall_is_scikit_learns():
 def test_a_model_of_no_use_is_called_so_first_of_all():
     first, second = validated(lambda X: np.full(len(X), "ok"), NAMES).report().split("\n\n")[2:4]
     assert "The model is of no use" in first
-    assert f"it finds 0 of {(NAMES[400:] == 'fault').sum()} rows" in second
+    assert f"it finds 0 of {(NAMES[400:] == 'fault').sum()} labelled rows" in second
     strain = xy(900, slow=True, label="strain")[1]
     assert "The model is of no use" in validated(lambda X: X.heat, strain).report().split("\n\n")[2]
 
@@ -78,7 +78,7 @@ def test_the_page_opens_with_the_latest_update_and_warns_once_it_is_worse():
 def test_one_threshold_has_one_miss_rate_and_one_price():
     report = validated(by_flow, NAMES).report()
     missed = re.findall(r"through: \d+ of \d+ \((.+?)\)|time, (\S+) of the|\(now\).*through: (\S+%)", report)
-    flagged = re.findall(r"review: \d+ of \d+ \((.+?)\)|price: (\S+)|\(now\):\*\* (\S+)", report)
+    flagged = re.findall(r"review: \d+ of \d+ \((.+?)\)|threshold flags (\S+)|\(now\):\*\* (\S+)", report)
     for found in (missed, flagged):
         assert len(found) == 3
         assert len({"".join(groups) for groups in found}) == 1
