@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from hypothesis import settings
 from nirvana_core.environment import make_repeatable
 
 make_repeatable()
+gc.set_threshold(100_000)  # With TensorFlow loaded, each full collection takes half a second.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 REAL_DATA = Path(os.environ.get("NIRVANA_DATA") or "data").resolve()

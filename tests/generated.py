@@ -12,3 +12,11 @@ def plant(rows, seed=0):
     strain = np.sin(2 * flow) + level * heat + 0.5 * (mode == "manual") + 0.25 * rng.normal(size=rows)
     columns = {"flow": 30 + 4 * flow, "level": 2 + level / 3, "heat": 70 + 5 * heat, "mode": mode}
     return pd.DataFrame(columns | {"state": np.where(strain > 0.6, "fault", "ok"), "strain": strain}).round(4)
+
+
+MARKUP = "<script>$x_1$ & 100%"
+
+
+def plant_with_markup(rows, seed=0):
+    """Its classes look like HTML, LaTeX and a spreadsheet's formula."""
+    return plant(rows, seed).drop(columns="strain").replace({"fault": MARKUP, "ok": "=ok"})

@@ -1,6 +1,7 @@
 import pytest
 
 from nirvana.command import main
+from nirvana_core.validator import report_figures
 
 
 @pytest.fixture
@@ -14,3 +15,10 @@ def run(capfd, tmp_path, monkeypatch):
         return main([str(word) for word in words]), *capfd.readouterr()
 
     return command
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """For tests that save many validators and read none of their pages, whose figures take most of the time."""
+    for name in ("tradeoff", "over_time"):
+        monkeypatch.setattr(report_figures, name, lambda *_: b"")

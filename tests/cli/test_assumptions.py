@@ -10,6 +10,7 @@ from generated_logs import SENSORS, by_flow, readings
 
 import nirvana
 
+pytestmark = pytest.mark.usefixtures("no_figures")
 FIT = ["fit", "data.csv", "--label", "state", "--predictions", "system", "--out", "v"]
 TABLE = readings(800).drop(columns="strain").assign(system=lambda rows: by_flow(rows[SENSORS])[:, 1])
 MINUTES = pd.date_range("2024-01-01", periods=800, freq="min")

@@ -12,6 +12,7 @@ from generated_logs import SENSORS, readings
 
 import nirvana
 
+pytestmark = pytest.mark.usefixtures("no_figures")
 CHOICES = {
     "source": ["network", "model", "predictions", "trees"],
     "target": ["classes", "rates by class", "regression"],

@@ -125,7 +125,8 @@ def test_the_page_shows_a_whole_period_whose_flagged_rows_were_labelled_first(fi
     checked = table(run("check", folder, "new.csv", new=NEW)[1])
     run("update", folder, "first.csv", first=checked[checked.flagged])
     run("update", folder, "rest.csv", rest=checked[~checked.flagged])
-    assert int(re.search(r"of the latest ([\d,]+)", nirvana.load(folder).report())[1].replace(",", "")) > 0.95 * len(NEW)
+    shown = re.search(r"of the latest ([\d,]+)", nirvana.load(folder).report())[1]
+    assert int(shown.replace(",", "")) > 0.95 * len(NEW)
 
 
 def test_a_file_that_comes_again_from_its_start_gets_the_same_verdicts(fitted, run):

@@ -1,6 +1,7 @@
 import json
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,43 +9,43 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from generated import plant
+from generated import MARKUP, plant, plant_with_markup
 
 from nirvana.cases import case_named
 from nirvana.command import main
+from nirvana.publish.notebooks import shipped
 from nirvana.study import loading
 from nirvana_core.errors import InputError
 
 README = (Path(__file__).parents[2] / "README.md").read_text()
-MARKUP = "<script>$x_1$ & 100%"
 
 
-def test_the_readmes_commands_and_text_that_looks_like_markup(tmp_path, monkeypatch):
+def test_the_readmes_commands(tmp_path, monkeypatch):
+    """Of the notebooks it runs only the one that takes the validator's options. The others have tests of their own."""
     monkeypatch.chdir(tmp_path)
     for name, seed in (("plant", 0), ("today", 1)):
-        rows = plant(600, seed).drop(columns="strain").replace({"fault": MARKUP, "ok": "=ok"})
-        rows.to_csv(f"{name}.csv", index=False)
+        plant_with_markup(600, seed).to_csv(f"{name}.csv", index=False)
+    shutil.copytree(shipped("notebooks"), "notebooks", ignore=shutil.ignore_patterns("rq[0134]_*"))
     commands = [shlex.split(line, comments=True) for line in re.findall(r"(?m)^nirvana (.*)", README)]
     commands = {words[0]: words for words in commands}
     check = commands["check"][: commands["check"].index(">")]
     assert main([*commands["fit"], "--profile", "smoke"]) == 0
     assert main(check) == 0
-    assert main([*commands["study"], "--profile", "smoke", "--miss-rate", "0.25", "--confidence", "0.8"]) == 0
+    options = ["--notebooks", "notebooks", "--miss-rate", "0.25", "--confidence", "0.8"]
+    assert main([*commands["study"], "--profile", "smoke", *options]) == 0
 
     study = tmp_path / commands["study"][commands["study"].index("--out") + 1]
     assert main(["check", str(study), "today.csv"]) == 0
     parameters = json.loads((study / "plant/run.json").read_text())["parameters"]
     assert (parameters["rq2_validator"]["miss_rate"], parameters["rq2_validator"]["confidence"]) == (0.25, 0.8)
     front = (study / "README.md").read_text()
-    assert front.index("The model is wrong on") < front.index("The papers' claims on your data") < front.index("RQ0a")
+    assert front.index("The model is wrong on") < front.index("The papers' claims on your data") < front.index("RQ2a")
     assert main(["update", str(study), "today.csv"]) == 0
     assert "80% confidence" not in (page := (study / "index.html").read_text())
     assert 'href="validator/report.html"' in page
     assert "While labels keep arriving" in (study / "validator/report.html").read_text()
     assert main([*commands["study"], "--profile", "smoke"]) == 1
     assert not any(MARKUP in page.read_text() for page in study.rglob("*.html"))
-    assert "'=ok" in (study / "plant/private/table01_inputs.csv").read_text()
-    assert r"\$x\_1\$ \& 100\%" in (study / "plant/private/table01_inputs.tex").read_text()
 
 
 def test_a_study_finds_a_file_in_its_way_before_it_trains(tmp_path, capsys):

@@ -24,6 +24,7 @@ from nirvana.command import main
 from nirvana_core.errors import InputError
 from nirvana_core.validator import ledger
 
+pytestmark = pytest.mark.usefixtures("no_figures")
 FIT = ["--label", "state", "--predictions", "alarm"]
 SPELLINGS = ["%Y-%m-%d %H:%M:%S", "%d.%m.%Y %H:%M", "%Y-%m-%dT%H:%M:%S.000Z", "%b %d %Y %I:%M %p"]
 

@@ -10,6 +10,7 @@ import nbformat
 import pandas as pd
 import papermill
 import pytest
+from generated import MARKUP, plant_with_markup
 
 from nirvana.publish.notebooks import shipped
 from nirvana.publish.pages.papers import PAPERS
@@ -22,7 +23,7 @@ NOTEBOOKS = sorted(shipped("notebooks").glob("*.ipynb"))
 
 def make(out):
     environment = [f"VENV={sys.prefix}", f"--old-file={sys.prefix}/.installed"]
-    options = ["CASES=panel satellite lidar-sim", "PROFILE=smoke", f"OUT={out}"]
+    options = [f"CASES=panel {out.parent}/plant.csv lidar-sim", "LABEL=state", "PROFILE=smoke", f"OUT={out}"]
     done = subprocess.run(["make", "reproduce", *environment, *options], cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done
@@ -30,7 +31,8 @@ def make(out):
 
 @pytest.fixture(scope="module")
 def reports(tmp_path_factory):
-    out = tmp_path_factory.mktemp("reports")
+    out = tmp_path_factory.mktemp("study") / "reports"
+    plant_with_markup(600).to_csv(out.parent / "plant.csv", index=False)
     said = make(out).stderr
     assert "WARNING" not in said
     before_any_other = re.split(r"(?m)^(?!panel: panel ).* started$", said)[0]
@@ -62,6 +64,12 @@ def test_simulated_data_is_marked_and_other_data_reproduces_no_number(reports):
 def test_every_download_says_that_it_is_a_smoke_run_and_none_that_the_method_was_changed(reports):
     for table in [*reports.glob("*/tables/*"), reports / "scorecard.csv"]:
         assert "smoke run" in table.read_text() and "not the paper's method" not in table.read_text(), table
+
+
+def test_text_that_looks_like_markup_stays_text(reports):
+    assert not any(MARKUP in page.read_text() for page in reports.rglob("*.html"))
+    assert "'=ok" in (reports / "plant/private/table01_inputs.csv").read_text()
+    assert r"\$x\_1\$ \& 100\%" in (reports / "plant/private/table01_inputs.tex").read_text()
 
 
 def test_the_lidar_case_hands_over_its_objects_and_networks(reports):
