@@ -72,7 +72,7 @@ def _draw_row(axes: Axes, y: float, label: str, record: Record, limits: tuple[fl
     axes.text(
         -0.04,
         y,
-        record["answer"].capitalize() or "Not\ntested",
+        record["answer"].capitalize() or "Not\ntestable",
         ha="right",
         va="center",
         size=9,
