@@ -50,6 +50,17 @@ def general_answers(results: list[CaseResult]) -> list[Answer]:
     return answers
 
 
+def exceptions(general: Answer, results: list[CaseResult]) -> list[str]:
+    """A sentence for each of the paper's own data sets on which the answer is the opposite of the general one."""
+    sentences = []
+    for result in results:
+        own = result.verdict_on(general.record["claim"], general.record["variant"])
+        is_opposite = own is not None and {own["answer"], general.record["answer"]} == {"yes", "no"}
+        if own and is_opposite and result.kind == "paper's data" and not result.is_smoke:
+            sentences.append(f"On {result.name}, which is the paper's own data, the answer is {own['answer']}.")
+    return sentences
+
+
 def _agreed(answers: list[Answer], claim: str) -> str | None:
     """The answer on which a claim's variants agree, or "open". It is "" if none was testable, and None if none ran."""
     given = {answer.record["answer"] for answer in answers if answer.record["claim"] == claim}

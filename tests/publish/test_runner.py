@@ -12,7 +12,8 @@ import psutil
 import pytest
 
 from nirvana.command import main
-from nirvana.publish import runner
+from nirvana.publish import answers, runner
+from nirvana.publish.results import read_results
 from nirvana_core.storage import checksums
 
 ROOT = Path(__file__).parents[2]
@@ -260,3 +261,14 @@ def test_copied_notebooks_are_never_overwritten(tmp_path):
     (tmp_path / "start.ipynb").write_text("edited")
     assert main(["notebooks", str(tmp_path)]) == 1
     assert (tmp_path / "start.ipynb").read_text() == "edited"
+
+
+def test_a_general_answer_says_where_the_papers_own_data_gives_the_opposite(workbook):
+    workbook.write("panel", CLAIM.format(0.5), cases=["panel"])
+    workbook.write("chapter", CLAIM.format(0.97))
+    assert workbook.run("panel", "satellite") == 0
+    cases = read_results(workbook.out)
+    general = answers.general_answers(cases)[0]
+    assert answers.exceptions(general, cases) == []
+    cases[1].kind = "paper's data"
+    assert answers.exceptions(general, cases) == ["On satellite, which is the paper's own data, the answer is yes."]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
 
-from nirvana.publish.answers import Answer
+from nirvana.publish.answers import Answer, exceptions
 from nirvana.publish.results import CaseResult, Record
 from nirvana.publish.tables import Grid, pipe_table, to_markdown
 from nirvana_core.text import code_block, html_text, markdown
@@ -88,10 +88,18 @@ def answer(record: Record, between: str = " ") -> str:
     return between.join(filter(None, [f"**{markdown(record['headline'])}**", markdown(record["effect"])]))
 
 
+def _aside(sentences: list[str]) -> str:
+    return f"*{markdown(' '.join(sentences))}*" if sentences else ""
+
+
 def limits(result: CaseResult, claim: str | None) -> str:
     """To stand beside the answer to a claim, or with None beside all of the case's answers."""
-    sentences = result.limits(claim)
-    return f"*{markdown(' '.join(sentences))}*" if sentences else ""
+    return _aside(result.limits(claim))
+
+
+def general_limits(general: Answer, results: list[CaseResult]) -> str:
+    """To stand beside a general answer."""
+    return _aside([*general.result.limits(general.record["claim"]), *exceptions(general, results)])
 
 
 def amount_of_data(record: Record) -> str:

@@ -9,7 +9,7 @@ from nirvana.publish import answers
 from nirvana.publish.answers import Answer
 from nirvana.publish.pages import blocks
 from nirvana.publish.pages.blocks import Page, link, section, with_links_moved
-from nirvana.publish.results import CaseResult
+from nirvana.publish.results import CaseResult, claim_keys
 from nirvana_core.text import markdown
 
 
@@ -91,7 +91,8 @@ def notebook_page(result: CaseResult, notebook: str, results: list[CaseResult]) 
 
 def _verdicts(result: CaseResult) -> str:
     rows = []
-    for record in result.claims:
+    order = claim_keys([result])
+    for record in sorted(result.claims, key=lambda record: order.index(record["claim"])):
         words = filter(None, [blocks.answer(record, "<br>"), blocks.limits(result, record["claim"])])
         rows.append([blocks.question(Answer(result, record), "../"), "<br>".join(words)])
     return blocks.table(["Claim", "Answer on this case"], rows)

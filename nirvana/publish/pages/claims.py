@@ -27,10 +27,10 @@ def _verdict(record: Record) -> str:
     return f"{record['verdict']} ({record['reason']})" if record["reason"] else record["verdict"]
 
 
-def _general_answer(answer: Answer) -> str:
+def _general_answer(answer: Answer, results: list[CaseResult]) -> str:
     record = answer.record
     sentences = [] if answer.name == record["claim"] else [f"{markdown(answer.name)}:"]
-    sentences += filter(None, [blocks.answer(record), blocks.limits(answer.result, record["claim"])])
+    sentences += filter(None, [blocks.answer(record), blocks.general_limits(answer, results)])
     if record["paper_prints"]:
         sentences.append(f"The paper prints {markdown(record['paper_prints'])}.")
     if record["evidence"]:
@@ -114,7 +114,7 @@ def claim_page(key: str, results: list[CaseResult], folder: Path) -> Page:
     test = f"The statistic: {record['statistic']}. The claim holds if it lies {record['line']}.{margin}"
     content = [
         f"**{answers.SMOKE_WARNING}**" if answers.is_only_smoke(results) else "",
-        *map(_general_answer, general),
+        *(_general_answer(answer, results) for answer in general),
         *dict.fromkeys(blocks.limits(answer.result, None) for answer in general),
         *section("What the paper says", [paper_says]),
         *section("What we did", [markdown(record["we_did"]), markdown(test)]),

@@ -38,9 +38,7 @@ def _answers_table(shown: list[Answer], results: list[CaseResult]) -> str:
         data = markdown(blocks.amount_of_data(record))
         if answer.is_one_of_several_cases:
             data = ": ".join(filter(None, [blocks.case_link(answer.result, ""), data]))
-        words = "<br>".join(
-            filter(None, [blocks.answer(record, "<br>"), blocks.limits(answer.result, record["claim"])])
-        )
+        words = "<br>".join(filter(None, [blocks.answer(record, "<br>"), blocks.general_limits(answer, results)]))
         printed = markdown(_paper_prints(answer, results))
         if not printed and paper_of(record["claim"]) and answer.result.kind != "own data":
             printed = "no such number" if answer.result.kind in ("panel", "paper's data") else "none for this data"
