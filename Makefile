@@ -8,6 +8,7 @@ SCHEDULER ?=
 VENV ?= .venv
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 
+PYTHON_VERSION = $(shell cat .python-version)
 BIN := $(VENV)/bin
 ENV := $(VENV)/.installed
 MAKEFLAGS += --no-print-directory
@@ -89,7 +90,7 @@ env: $(ENV) ## Build the locked environment (the other commands do so when neede
 
 $(BIN)/python:
 ifeq ($(CONDA),)
-	python3 -m venv $(VENV)
+	python$(PYTHON_VERSION) -m venv $(VENV)
 else
 	$(CONDA) env create --quiet --yes --prefix "$(abspath $(VENV))" --file environment.yml
 endif
@@ -102,7 +103,7 @@ $(ENV): requirements.lock pyproject.toml | $(BIN)/python
 
 # rfc3987-syntax is optional, and would add most of a second to each call of papermill.
 lock: ## Lock the versions of pyproject.toml's packages anew (needs uv)
-	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --fork-strategy fewest \
+	uv pip compile pyproject.toml --extra dev --universal --python-version $(PYTHON_VERSION) --fork-strategy fewest --upgrade \
 		--no-emit-package rfc3987-syntax --no-annotate --no-header --output-file requirements.lock
 
 clean: ## Remove the caches, so that the next run computes everything; keep all results

@@ -2,7 +2,7 @@
 name: nirvana
 channels: [conda-forge, nodefaults]
 dependencies:
-  - python=3.12
+  - python=3.14
   - pip
   - libusb
   - libgl

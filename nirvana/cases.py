@@ -41,7 +41,7 @@ class Case(Source):
         """The name with its mark, for titles and captions."""
         return f"{self.name} ({self.mark})" if self.mark else self.name
 
-    def as_found(self) -> "Case":
+    def as_found(self) -> Case:
         """This case, marked as simulated if its sweeps turn out to be."""
         if self.kind == "points" and self.data and is_simulation(self.paths[0]):
             return replace(self, simulated=True, mark="simulated", published="")

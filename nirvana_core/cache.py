@@ -13,7 +13,7 @@ import warnings
 from collections.abc import Callable
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from filelock import FileLock
 
@@ -21,8 +21,6 @@ from nirvana_core.fingerprints import LIBRARY_FOLDERS, fingerprint, versions
 from nirvana_core.own_code import FOLDERS, altered_part, computing_digest, file_stamp
 from nirvana_core.storage import cache_folder, replacing
 
-P = ParamSpec("P")
-R = TypeVar("R")
 # fmt: off
 PUBLISHING_LIBRARIES = {
     "docutils", "furo", "ipykernel", "jupyterlab", "markdown-it-py", "matplotlib", "myst-parser",
@@ -53,7 +51,7 @@ def _state_of(path: str) -> Any:
     return sorted(entry.name for entry in Path(path).glob("[!.]*")) if Path(path).is_dir() else file_stamp(path)
 
 
-def _with_files_read(compute: Callable[[], R]) -> tuple[dict[str, Any], R]:
+def _with_files_read[R](compute: Callable[[], R]) -> tuple[dict[str, Any], R]:
     """The state of each file and folder that `compute` reads, and its result."""
     _watch_files()
     paths: set[str] = set()
@@ -86,7 +84,7 @@ def _entry_for(kind: str, key: object, packages: tuple[str, ...]) -> Path | None
     return None if name is None else cache_folder() / kind / name
 
 
-def remember(kind: str, key: object, compute: Callable[[], R], packages: tuple[str, ...] = ()) -> R:
+def remember[R](kind: str, key: object, compute: Callable[[], R], packages: tuple[str, ...] = ()) -> R:
     """Compute once per key. A second caller waits for the first, and a damaged entry is computed anew.
 
     `packages` are those whose code `compute` can reach, by default all of the project's.
@@ -107,7 +105,7 @@ def remember(kind: str, key: object, compute: Callable[[], R], packages: tuple[s
     return pickle.loads(pickled)
 
 
-def cached(function: Callable[P, R]) -> Callable[P, R]:
+def cached[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Remember the results of one of the library's functions by its arguments."""
 
     @functools.wraps(function)

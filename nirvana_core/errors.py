@@ -66,7 +66,7 @@ def described(error: Exception) -> str:
 def how_to_install(error: ModuleNotFoundError) -> str:
     return (
         f'This needs the module "{error.name}", which is not installed. The install for tables has only fit, check and '
-        "update. For everything else, run `pip install .` in the project's folder."
+        "update. For everything else, run `pip install .` in the project's folder, with Python 3.14."
     )
 
 

@@ -165,7 +165,7 @@ def fingerprint(value: Any) -> str | None:
     try:
         pickler.dump(value)
         pickler.dump(pickler.named_in_texts())
-    except (pickle.PicklingError, TypeError, ValueError, AttributeError, ImportError, RecursionError):
+    except pickle.PicklingError, TypeError, ValueError, AttributeError, ImportError, RecursionError:
         return None
     pickler.checksum.update(file.getbuffer())
     return pickler.checksum.hexdigest()

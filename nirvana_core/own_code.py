@@ -53,7 +53,7 @@ def file_stamp(path: str | Path) -> tuple[int, int] | None:
     """What tells, without reading it, whether a file has changed. None if there is no such file."""
     try:
         status = Path(path).stat()
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     return (status.st_size, status.st_mtime_ns) if Path(path).is_file() else None
 

@@ -10,7 +10,7 @@ from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPo
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import cloudpickle
 import joblib
@@ -21,8 +21,6 @@ from nirvana_core.environment import make_repeatable
 from nirvana_core.errors import InputError
 from nirvana_core.storage import cache_folder, cache_of_job
 
-T = TypeVar("T")
-R = TypeVar("R")
 CORES = joblib.cpu_count()
 
 # One event for each call of `each` that the running job is part of. Setting any of them cancels the job.
@@ -35,7 +33,7 @@ def stop_if_cancelled() -> None:
         raise CancelledError
 
 
-def _run_job(function: Callable[[T], R], item: T, cancellations: tuple[Any, ...]) -> R:
+def _run_job[T, R](function: Callable[[T], R], item: T, cancellations: tuple[Any, ...]) -> R:
     token = _cancellations.set(cancellations)
     try:
         stop_if_cancelled()
@@ -111,7 +109,7 @@ def _run_sent_job(job: bytes, cache: Path, cancellations: tuple[Any, ...]) -> An
             cache_of_job.reset(token)
 
 
-def _on_cluster(address: str, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def _on_cluster[T, R](address: str, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     import dask
     from distributed import Event
 
@@ -133,7 +131,7 @@ def _on_cluster(address: str, function: Callable[[T], R], items: Iterable[T]) ->
             raise
 
 
-def _in_threads(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def _in_threads[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     cancelled, pool = threading.Event(), ThreadPoolExecutor(CORES)
     cancellations = (*_cancellations.get(), cancelled)
     try:
@@ -150,7 +148,7 @@ def _in_threads(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def each(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def each[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """`map`, in parallel and in order: on the Dask cluster at NIRVANA_SCHEDULER if that is set, or else in threads.
 
     Threads suit these jobs: NumPy, TensorFlow and scikit-learn release the interpreter lock, and threads share one
@@ -162,7 +160,7 @@ def each(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     return _in_threads(function, items)
 
 
-def in_chunks(
+def in_chunks[R](
     function: Callable[[list[np.ndarray]], R], arrays: list[np.ndarray], most: int, cores: int = CORES
 ) -> list[R]:
     """Cut arrays of equal length into chunks of at most `most` rows, and give `function`'s result for each in turn."""

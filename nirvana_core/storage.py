@@ -135,7 +135,7 @@ class Destination:
         """The checksum of each file that this writer may replace."""
         try:
             listed = json.loads((self.folder / BOOKKEEPING / f"{self.writer}.json").read_text("utf-8"))
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             listed = {}
         inside = [
             name for name in {*listed, *self.also_ours} if not name.startswith("/") and ".." not in Path(name).parts

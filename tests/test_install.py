@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -43,7 +44,7 @@ def test_a_fresh_clone_builds_its_environment_without_conda(tmp_path):
 
 
 def test_the_install_for_tables_is_small_and_says_what_else_needs(tmp_path):
-    run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
+    run(shutil.which("python3.15") or sys.executable, "-m", "venv", "env", cwd=tmp_path)
     pip, nirvana = tmp_path / "env/bin/pip", tmp_path / "env/bin/nirvana"
     run(pip, "install", "--quiet", "--no-compile", "-r", "requirements-tables.txt", cwd=ROOT)
     run(pip, "install", "--quiet", "--no-deps", ".", cwd=ROOT)

@@ -1,4 +1,5 @@
 import _thread
+import gc
 import importlib
 import os
 import signal
@@ -93,6 +94,13 @@ def test_a_cluster_uses_the_runs_cache_and_names_a_job_that_it_cannot_take(clust
         list(each(importlib.import_module("beside").double, [1]))
     with pytest.raises(InputError, match="cannot be sent"):
         list(each(repr, [threading.Lock()]))
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _collecting_sockets():
+    """Dask leaves sockets behind. Collected later, their warnings would fail a test that allows none."""
+    yield
+    gc.collect()
 
 
 def test_an_unreachable_scheduler_is_a_clear_error():

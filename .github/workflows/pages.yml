@@ -22,7 +22,7 @@ jobs:
       - uses: actions/checkout@v7
       - uses: actions/setup-python@v7
         with:
-          python-version: "3.12"
+          python-version-file: .python-version
       - run: sudo apt-get update && sudo apt-get install -y libusb-1.0-0 libgl1 libegl1 libx11-6 libgomp1
       # The site is made from the committed pages. No notebook runs.
       - run: make site CONDA=

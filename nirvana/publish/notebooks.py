@@ -27,7 +27,7 @@ def _value(expression: ast.expr) -> Any:
     """A literal's value. Of anything else, only the source text can be known."""
     try:
         return json.loads(json.dumps(ast.literal_eval(expression)))
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return ast.unparse(expression)
 
 
@@ -37,7 +37,7 @@ class Notebook:
     content: dict[str, Any]
 
     @classmethod
-    def read(cls, path: Path) -> "Notebook":
+    def read(cls, path: Path) -> Notebook:
         try:
             content = json.loads(path.read_text("utf-8"))
             for cell in content["cells"]:

@@ -24,7 +24,7 @@ def read_json(file: Path) -> dict[str, Any]:
     """The file's content, or nothing if it is absent or is not a JSON object."""
     try:
         content = json.loads(file.read_text("utf-8"))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return {}
     return content if isinstance(content, dict) else {}
 

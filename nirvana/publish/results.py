@@ -23,7 +23,7 @@ COLUMNS = ["claim", "variant", "case", *NUMBERS, "line", "verdict", "reason"]
 class CaseResult:
     """`run` is the content of run.json. `committed` is the committed result of the same case, without its files."""
 
-    def __init__(self, folder: Path, run: dict[str, Any], committed: "CaseResult | None" = None) -> None:
+    def __init__(self, folder: Path, run: dict[str, Any], committed: CaseResult | None = None) -> None:
         self.folder, self.run, self.committed = folder, run, committed
         self.name, self.heading, self.kind = folder.name, run["heading"], run["kind"]
         self.settings: dict[str, Any] = run["run"]

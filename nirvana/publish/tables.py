@@ -91,7 +91,7 @@ def _as_text(column: pd.Series) -> list[str]:
 def grid_of(table: pd.DataFrame, across: str | Sequence[str] | None = None) -> Grid:
     """The table as text. The columns mean, low and high become one, which `across` spreads over several."""
     if {"mean", "low", "high"} <= set(table.columns):
-        means = list(map(with_interval, table["mean"], table["low"], table["high"]))
+        means = list(map(with_interval, table["mean"], table["low"], table["high"], strict=True))
         table = table.assign(mean=means).drop(columns=["low", "high"])
         if not across:
             table = table.rename(columns={"mean": "mean (95% interval)"})

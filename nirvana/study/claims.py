@@ -50,7 +50,7 @@ class Claim:
         sides = (("above", self.above), ("below", self.below))
         return " and ".join(f"{side} {value:g}" for side, value in sides if math.isfinite(value))
 
-    def verdict(self, estimate: "Estimate") -> str:
+    def verdict(self, estimate: Estimate) -> str:
         if math.isnan(estimate.low):
             return UNTESTABLE
         if estimate.high < self.above or estimate.low > self.below:
@@ -61,7 +61,7 @@ class Claim:
             return HOLDS
         return INCONCLUSIVE
 
-    def bounded(self, estimate: "Estimate") -> "Estimate":
+    def bounded(self, estimate: Estimate) -> Estimate:
         """The estimate, with its interval cut to what the statistic can be."""
         if math.isnan(estimate.low):
             return estimate
@@ -73,7 +73,10 @@ class Claim:
 
     def number(self, value: float) -> str:
         """A value of the statistic as a reader expects it, without its unit."""
-        return f"{round(100 * value, 1) + 0:+.1f}" if self.in_points else f"{value:#.2g}"
+        if not self.in_points:
+            return f"{value:#.2g}"
+        decimals = 1 if abs(value) >= 0.0005 else 2  # so that an end just below 0 does not read as above it
+        return f"{round(100 * value, decimals) + 0:+.{decimals}f}"
 
     def headline(self, verdict: str, reason: str = "") -> str:
         """The answer to the claim's question, in words that stand alone."""
@@ -88,7 +91,7 @@ class Claim:
             return "Open. This data does not settle it."
         return f"Not testable here: {reason}."
 
-    def effect_in_words(self, estimate: "Estimate") -> str:
+    def effect_in_words(self, estimate: Estimate) -> str:
         if math.isnan(estimate.mean):
             return ""
         size = f"{self.number(estimate.mean)} {self.unit}".strip()
@@ -129,7 +132,7 @@ def _what_the_paper_prints(claim: Claim, case: Case, variant: str, published: fl
     """The paper's value of this statistic on this case, and the same in words. For the panel, the paper's range."""
     from nirvana.study.published import gains_without_a_control, statistic_of
 
-    def span(values: "pd.Series") -> str:
+    def span(values: pd.Series) -> str:
         ends = dict.fromkeys(map(claim.number, (values.min(), values.max())))
         return f"{' to '.join(ends)} {claim.unit}".strip()
 
@@ -150,7 +153,7 @@ def _for_json(value: float) -> float | None:
 
 def judge(
     claim: str | Claim,
-    estimate: "Estimate",
+    estimate: Estimate,
     case: Case,
     variant: str = "",
     published: float = math.nan,

@@ -5,7 +5,7 @@ import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,6 @@ from nirvana_core.fingerprints import fingerprint
 from nirvana_core.parallel import each
 
 Experiment = Callable[[Trial], Any]
-T = TypeVar("T")
 
 
 class TrialJob(NamedTuple):
@@ -126,7 +125,7 @@ def run(experiment: Experiment, jobs: Sequence[TrialJob]) -> Any:
     return {name: _stacked([(result or {}).get(name) for result in results], jobs) for name in names}
 
 
-def _in_file(results: Iterable[T], name: str, total: int, file: Path) -> Iterator[T]:
+def _in_file[T](results: Iterable[T], name: str, total: int, file: Path) -> Iterator[T]:
     """The command that runs the notebook watches this file, and passes its lines on."""
 
     def write(done: int) -> None:
@@ -139,7 +138,7 @@ def _in_file(results: Iterable[T], name: str, total: int, file: Path) -> Iterato
         yield result
 
 
-def _in_notebook(results: Iterable[T], name: str, total: int) -> Iterator[T]:
+def _in_notebook[T](results: Iterable[T], name: str, total: int) -> Iterator[T]:
     line = display({"text/plain": f"{name}: 0 of {total} splits done"}, raw=True, display_id=True)
     try:
         for done, result in enumerate(results, start=1):
@@ -149,7 +148,7 @@ def _in_notebook(results: Iterable[T], name: str, total: int) -> Iterator[T]:
         line.update({}, raw=True)
 
 
-def with_progress(results: Iterable[T], name: str, total: int) -> Iterator[T]:
+def with_progress[T](results: Iterable[T], name: str, total: int) -> Iterator[T]:
     """The results as they come. The count shows from the start, and is gone at the end."""
     if file := os.environ.get("NIRVANA_PROGRESS"):
         return _in_file(results, name, total, Path(file))

@@ -38,7 +38,7 @@ class Part(NamedTuple):
     def xy(self) -> tuple[np.ndarray, np.ndarray]:
         return self.X, self.y
 
-    def take(self, indices: Any) -> "Part":
+    def take(self, indices: Any) -> Part:
         return Part(self.X[indices], self.y[indices], self.rows[indices])
 
 
@@ -113,7 +113,7 @@ class Trial:
         recipe, epochs = replace(self.recipe, **changes), epochs or self.sizes.epochs
         return training.fit_once(recipe, self.train.xy, self.stop.xy, len(self.classes), epochs, seed)
 
-    def without_class(self, index: int) -> "Trial":
+    def without_class(self, index: int) -> Trial:
         """This trial with a network that never saw the class. Only the test part still holds rows of it."""
         other = copy.copy(self)
         other.train, other.stop, other.calibration = (

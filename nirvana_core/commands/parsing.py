@@ -88,7 +88,7 @@ class _MissRate(argparse.Action):
         name, equals, number = word.rpartition("=")
         try:
             value = rate(number)
-        except (ValueError, argparse.ArgumentTypeError):
+        except ValueError, argparse.ArgumentTypeError:
             parser.error(f"--miss-rate: {word} is not a share between 0 and 1, such as 0.1, 10% or fault=0.02")
         if equals:
             namespace.class_miss_rates = {**namespace.class_miss_rates, name: value}
@@ -172,7 +172,7 @@ def source_from(
     return Source(data=data, scale=scale or "standard", **options).found_in(Path())
 
 
-def validator_from(args: argparse.Namespace, folder: Path) -> "Validator":
+def validator_from(args: argparse.Namespace, folder: Path) -> Validator:
     """A calibrated validator. Mistakes in the options, and in `folder` as a place to save it, are found first."""
     source = source_from(args, args.data, args.scale or ("none" if args.model else None), with_predictions=True)
     calibration = args.calibration and source_from(args, args.calibration, with_predictions=True)
@@ -206,7 +206,7 @@ def validator_from(args: argparse.Namespace, folder: Path) -> "Validator":
     return validator
 
 
-def save_and_describe(validator: "Validator", folder: Path, may_replace: bool) -> None:
+def save_and_describe(validator: Validator, folder: Path, may_replace: bool) -> None:
     validator.save(folder, may_replace)
     print(validator.report())
     say(f"Saved the validator in {folder}. It holds rows of your data. Its report is {folder / validator_folder.PAGE}.")

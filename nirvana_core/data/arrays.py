@@ -37,7 +37,7 @@ class Data:
         """What a split keeps even: the class indices, or zeros for regression."""
         return self.y if self.classes else np.zeros(len(self.y), int)
 
-    def take(self, rows: np.ndarray) -> "Data":
+    def take(self, rows: np.ndarray) -> Data:
         return replace(
             self,
             X=self.X[rows],
@@ -50,10 +50,10 @@ class Data:
             predictions=None if self.predictions is None else self.predictions[rows],
         )
 
-    def noting(self, note: str) -> "Data":
+    def noting(self, note: str) -> Data:
         return replace(self, notes=[*self.notes, note])
 
-    def split_for(self, found: Dependence) -> "Data":
+    def split_for(self, found: Dependence) -> Data:
         """This data, set to be split by time or by group if that was found."""
         if found.groups is not None:
             return replace(self, groups=found.groups).noting(f"{found.reason} Each group stays on one side of a split.")
@@ -64,7 +64,7 @@ class Data:
             data = data.noting(f"{found.reason} Row order is taken as time; --split random overrides this.")
         return data if found.replayed is None else data.without_copies(found.replayed)
 
-    def without_copies(self, is_copy: np.ndarray) -> "Data":
+    def without_copies(self, is_copy: np.ndarray) -> Data:
         """A log without the rows that it holds for a second time, which would otherwise be on both sides of a split."""
         first = self.file_rows[is_copy][0]
         note = f"Left out {is_copy.sum():,} rows that repeat an earlier part of the log, starting at data row {first}."

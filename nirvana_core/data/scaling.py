@@ -43,7 +43,7 @@ class Scaling:
         indicators: np.ndarray | None = None,
         correlation: float | None = None,
         clip_outliers: bool = False,
-    ) -> "Scaling":
+    ) -> Scaling:
         """`method` is "standard", "minmax" or "none". Indicators are never scaled.
 
         Given a `correlation`, constant columns are dropped, and each that correlates more with an earlier one.

@@ -207,7 +207,7 @@ class Request:
         self.other_arguments = y, epsilon, bounds, frozen, per_point, seed
         self.target = Target(Classifier(model, forward, seed), inputs, y, self._limits(len(y), epsilon, per_point))
 
-    def with_rows(self, X: Any) -> "Request":
+    def with_rows(self, X: Any) -> Request:
         """The same request for other versions of the rows."""
         return Request(self.model, X, *self.other_arguments)
 

@@ -66,7 +66,7 @@ class Limits:
     per_point: float | None = None
     clouds: tuple[Cloud, ...] = ()
 
-    def take(self, rows: np.ndarray) -> "Limits":
+    def take(self, rows: np.ndarray) -> Limits:
         if self.low is None or self.high is None:
             return replace(self, epsilon=self.epsilon[rows])
         return replace(self, epsilon=self.epsilon[rows], low=self.low[rows], high=self.high[rows])
@@ -230,19 +230,19 @@ class Target:
     def epsilon(self) -> np.ndarray:
         return self.limits.epsilon
 
-    def take(self, rows: np.ndarray) -> "Target":
+    def take(self, rows: np.ndarray) -> Target:
         return Target(self.classifier, [array[rows] for array in self.inputs], self.y[rows], self.limits.take(rows))
 
-    def chunks(self, candidates: int = 1) -> Iterator["Target"]:
+    def chunks(self, candidates: int = 1) -> Iterator[Target]:
         """The rows in runs that are small enough to hold `candidates` versions of each."""
         most = max(1, CHUNK_VALUES // (candidates * self.values))
         for start in range(0, len(self), most):
             yield self.take(np.arange(start, min(start + most, len(self))))
 
-    def with_budget(self, epsilon: np.ndarray) -> "Target":
+    def with_budget(self, epsilon: np.ndarray) -> Target:
         return replace(self, limits=replace(self.limits, epsilon=epsilon))
 
-    def as_predicted(self) -> "Target":
+    def as_predicted(self) -> Target:
         """The same rows, with the model's predictions as their classes."""
         _, predicted = self.classifier.run(margin, self.inputs, self.no_noise(), self.y)
         return replace(self, y=predicted)

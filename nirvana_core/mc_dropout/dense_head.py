@@ -168,7 +168,7 @@ def _dense_head(forward: Forward) -> DenseHead | None:
         return None
     head_layers = chain[dropouts[0] :]
     flat = all(len(site.shape) == 1 for site in forward.sites)
-    if flat and all(map(_can_thin, head_layers, [*head_layers[1:], None])):
+    if flat and all(map(_can_thin, head_layers, [*head_layers[1:], None], strict=False)):
         return DenseHead(forward, head_layers)
     return None
 

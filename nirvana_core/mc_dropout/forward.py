@@ -243,7 +243,7 @@ class Forward:
             raise tracing.NotTraceable
         try:  # Vectorising over the masks alone runs whatever precedes the first dropout only once.
             return tf.vectorized_map(one_pass, uniform, warn=False)
-        except (ValueError, TypeError, NotImplementedError, AssertionError):  # not every operation can be vectorised
+        except ValueError, TypeError, NotImplementedError, AssertionError:  # not every operation can be vectorised
             return tf.map_fn(one_pass, uniform, fn_output_signature=tf.float32)
 
     def dropout_rates(self, rate: float | None) -> np.ndarray:

@@ -39,7 +39,7 @@ class Snapshot:
 
     def is_current(self) -> bool:
         now = self._attributes()
-        return len(now) == len(self.attributes) and all(map(operator.is_, now, self.attributes))
+        return len(now) == len(self.attributes) and all(map(operator.is_, now, self.attributes, strict=True))
 
     def user_code(self) -> list[Any]:
         """The classes and functions in the model that are not built in."""

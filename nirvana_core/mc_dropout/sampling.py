@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import keras
 import numpy as np
@@ -18,8 +18,7 @@ from nirvana_core.mc_dropout.measures import measure
 from nirvana_core.mc_dropout.reading import few_rows, prepare
 from nirvana_core.parallel import CORES, in_chunks, joined, stop_if_cancelled
 
-R = TypeVar("R")
-Models: TypeAlias = keras.Model | Sequence[keras.Model]
+type Models = keras.Model | Sequence[keras.Model]
 MOST_FLOATS = 2**23  # in any one array of one chunk
 HEAD_PAYS_FROM = 128  # rows; with fewer, one product for all passes beats a smaller product for each pass
 SHARING_PAYS_FROM = 400  # rows; with fewer, another core costs more than it gains
@@ -97,7 +96,7 @@ def _ensemble_samples(models: Sequence[keras.Model], X: Any, rate: float | None,
     return np.stack(members)
 
 
-def _by_chunk(
+def _by_chunk[R](
     summarise: Callable[[np.ndarray], R],
     model: Models,
     X: Any,

@@ -3,12 +3,10 @@
 import functools
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import keras
 import tensorflow as tf
-
-R = TypeVar("R")
 
 # Tracing is Python work, so two threads gain nothing from doing it at once, and would often trace the same graph.
 LOCK = threading.RLock()
@@ -19,7 +17,7 @@ class NotTraceable(Exception):
     """Raised during a trace by a model that gives Keras' answers only when it runs one operation at a time."""
 
 
-def traced_once(build: Callable[..., R]) -> Callable[..., R]:
+def traced_once[R](build: Callable[..., R]) -> Callable[..., R]:
     """Remember what `build` returns for the same arguments, of which the first is usually a `Forward`."""
     holder_for = functools.lru_cache(maxsize=ARCHITECTURES_KEPT)(lambda *arguments: [])
 

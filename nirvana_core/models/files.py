@@ -142,7 +142,7 @@ def open_model(path: str | Path) -> keras.Model:
 
 def have_equal_weights(model: keras.Model, other: keras.Model) -> bool:
     weights, others = model.get_weights(), other.get_weights()
-    return len(weights) == len(others) and all(map(np.array_equal, weights, others))
+    return len(weights) == len(others) and all(map(np.array_equal, weights, others, strict=True))
 
 
 def save_model(model: keras.Model, path: Path) -> None:

@@ -129,7 +129,7 @@ def copy_of(model: keras.Model) -> keras.Model:
         else:
             try:
                 return _by_saving(model, snapshot)
-            except (TypeError, ValueError, NotImplementedError):  # such as a subclassed model without get_config
+            except TypeError, ValueError, NotImplementedError:  # such as a subclassed model without get_config
                 result = _with_new_variables(model, snapshot)
     if model.compiled and (not result.compiled or result.optimizer is model.optimizer):
         optimizer = model.optimizer and type(model.optimizer).from_config(model.optimizer.get_config())

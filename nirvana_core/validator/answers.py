@@ -26,11 +26,11 @@ class Output(NamedTuple):
     measures: dict[str, np.ndarray]  # those of `nirvana.quantify` that the model can give
     problems: np.ndarray  # what is wrong with each answer, or ""
 
-    def noting(self, rows: np.ndarray, problem: str) -> "Output":
+    def noting(self, rows: np.ndarray, problem: str) -> Output:
         """With this problem for those of `rows` that have none yet."""
         return self._replace(problems=np.where(rows & (self.problems == ""), problem, self.problems))
 
-    def without(self, rows: np.ndarray, labels: Labels, problem: str = MISSING) -> "Output":
+    def without(self, rows: np.ndarray, labels: Labels, problem: str = MISSING) -> Output:
         """With no prediction for these rows, which then count as errors."""
         if not rows.any():
             return self

@@ -42,7 +42,7 @@ def _tests(
         rows, errors = np.bincount(codes[below]), np.bincount(codes[below], wrong[below])
         counts.append(np.count_nonzero(rows))
         losses.append(np.sum(errors / np.maximum(rows, 1)))
-    has_groups = codes.max() + 1 < len(codes)
+    has_groups = int(codes.max()) + 1 < len(codes)
     return thresholds, np.array(counts), p_values(np.array(losses), np.array(counts), rate, has_groups)
 
 

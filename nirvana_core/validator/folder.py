@@ -7,14 +7,13 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from filelock import FileLock
 
 from nirvana_core.errors import InputError
 from nirvana_core.storage import BOOKKEEPING, Destination, checksum, checksums, finish_writing
 
-R = TypeVar("R")
 FORMAT = 4
 HEADER = "validator.json"  # the format, the settings, the preprocessing, and the checksums of the other files
 STATE = "state.json"
@@ -43,7 +42,7 @@ def _our_files(folder: Path) -> list[str]:
             return [HEADER, MODEL, FORMAT_1_ROWS, *([MARKDOWN] if is_our_report else [])]
         if header["checksum"] == _digest(header):
             return [HEADER, *(name for name, digest in header["files"].items() if checksum(folder / name) == digest)]
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         pass
     return []
 
@@ -70,7 +69,7 @@ def _count_updates(folder: Path) -> int:
     try:
         state = json.loads((folder / STATE).read_text("utf-8"))
         return int(state["calibration_"]["fields"]["policy"]["fields"]["updates"])
-    except (OSError, ValueError, LookupError, TypeError):  # no validator, or one of format 1
+    except OSError, ValueError, LookupError, TypeError:  # no validator, or one of format 1
         return 0
 
 
@@ -97,7 +96,7 @@ def write_header(draft: Path, header: dict[str, Any]) -> None:
     (draft / HEADER).write_text(json.dumps(header | {"checksum": _digest(header)}, indent=1), "utf-8")
 
 
-def reading(folder: Path, read: Callable[[], R]) -> tuple[R, str]:
+def reading[R](folder: Path, read: Callable[[], R]) -> tuple[R, str]:
     """What `read` makes of one whole version, and that version. If the folder is saved meanwhile, it is read again.
 
     This needs no lock, so it works on a folder that may not be written to.

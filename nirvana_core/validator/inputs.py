@@ -31,18 +31,18 @@ class Preprocessed(NamedTuple):
     @classmethod
     def sound(
         cls, X: np.ndarray, predictions: np.ndarray | None = None, times: np.ndarray | None = None
-    ) -> "Preprocessed":
+    ) -> Preprocessed:
         """Rows without any problem."""
         return cls(X, np.full(len(X), "", object), predictions, times)
 
     @classmethod
-    def joined(cls, batches: list["Preprocessed"]) -> "Preprocessed":
+    def joined(cls, batches: list[Preprocessed]) -> Preprocessed:
         columns: list[Any] = [
             None if parts[0] is None else np.concatenate(parts) for parts in zip(*batches, strict=True)
         ]
         return cls(*columns)
 
-    def take(self, rows: np.ndarray) -> "Preprocessed":
+    def take(self, rows: np.ndarray) -> Preprocessed:
         columns: list[Any] = [None if column is None else np.asarray(column[rows]) for column in self]
         return Preprocessed(*columns)
 
@@ -202,7 +202,7 @@ class TimeOrder(NamedTuple):
     rows: np.ndarray | None = None  # oldest first; None if they are so already
 
     @classmethod
-    def of(cls, X: Any, inputs: Inputs | None) -> "TimeOrder":
+    def of(cls, X: Any, inputs: Inputs | None) -> TimeOrder:
         if (times := _times(X, inputs)) is None:
             return cls()
         rows = time_order(times)

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ MOST_CATEGORIES = 30  # of a column, that get an indicator
 QUANTILES = (0, 0.1, 0.3, 0.5, 0.7, 0.9, 1)
 SAMPLED_VALUES = 32
 
-Table: TypeAlias = pd.DataFrame | np.ndarray
+type Table = pd.DataFrame | np.ndarray
 MOST_UNEXPLAINED_ROWS = 1_000  # each takes a few calls of the model to find
 
 

@@ -125,7 +125,7 @@ class Monitor:
             is_own = stored["format"] == HISTORY_FORMAT and stored["validator"] == self._fingerprint()
             history, begun = History.from_dict(stored["machines"]), stored.get("start", {"row": "", "machines": {}})
             start = Start(begun["row"], History.from_dict(begun["machines"]))
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except ValueError, LookupError, TypeError, AttributeError:
             raise InputError(f"{path} holds no monitor's history, so it is left as it is. Name a new file.") from None
         if not is_own:
             raise InputError(f"{path} holds the history of another validator. Delete it, or name a new file.")

@@ -98,7 +98,7 @@ def _long_run(target: MissTarget, errors: str) -> Statement:
     return "long run", target.miss_rate, sentence
 
 
-def _statement(policy: "Policy", target: MissTarget, errors: str) -> Statement:
+def _statement(policy: Policy, target: MissTarget, errors: str) -> Statement:
     record, assumptions = policy.record, policy.assumptions
     concerned = target.concerns(record.truth, record.wrong)
     if policy.updates:
@@ -120,7 +120,7 @@ def _statement(policy: "Policy", target: MissTarget, errors: str) -> Statement:
     return "estimate", missed, sentence
 
 
-def _miss_rate_promise(policy: "Policy", bare: Promise, labels: Labels) -> Promise:
+def _miss_rate_promise(policy: Policy, bare: Promise, labels: Labels) -> Promise:
     """The first target is that for all errors together."""
     statements = [_statement(policy, target, _errors_named(target, labels)) for target in policy.targets]
     by_class = {
@@ -133,7 +133,7 @@ def _miss_rate_promise(policy: "Policy", bare: Promise, labels: Labels) -> Promi
     return replace(bare, kind=kind, miss_rate=supported, sentence=sentence, by_class=by_class)
 
 
-def _out_of_reach(policy: "Policy", rate: float) -> str:
+def _out_of_reach(policy: Policy, rate: float) -> str:
     """Why no threshold supports this error rate, and which one these rows do support."""
     record, needed = policy.record, errors_needed(rate, policy.confidence)
     count, unit = len(record), "rows"
@@ -149,7 +149,7 @@ def _out_of_reach(policy: "Policy", rate: float) -> str:
     return f"{sentence} They support no other error rate either. Improve the model, or label more {unit}."
 
 
-def _error_rate_promise(policy: "Policy", bare: Promise, rate: float) -> Promise:
+def _error_rate_promise(policy: Policy, bare: Promise, rate: float) -> Promise:
     record, assumptions, aim = policy.record, policy.assumptions, f"{100 * rate:g}%"
     if policy.rule.flags(record).all():
         return replace(bare, sentence=_out_of_reach(policy, rate), flagged=1.0)

@@ -83,7 +83,7 @@ class ReferenceModels:
     @classmethod
     def fit(
         cls, choose: Callable[..., dict], features: np.ndarray, inputs: int, truth: np.ndarray, seed: int
-    ) -> "ReferenceModels":
+    ) -> ReferenceModels:
         """`choose` is `thorough_learners` or `quick_learners`."""
         stop_if_cancelled()
         y, classes, mean, scale = encoded_for_learners(truth)

@@ -265,7 +265,7 @@ def _storable_rows(rows: Observed, chosen: np.ndarray) -> Any:
     try:
         table = pd.DataFrame(X).iloc[chosen].reset_index(drop=True)
         pa.Table.from_pandas(table)
-    except (ValueError, TypeError, NotImplementedError):  # such as text and numbers in one column
+    except ValueError, TypeError, NotImplementedError:  # such as text and numbers in one column
         return None
     return table
 

@@ -103,7 +103,7 @@ CASES = {
 def own_answer(model, X):
     try:
         return model.predict(X)[0]
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return None
 
 

@@ -32,7 +32,7 @@ class Page:
     title: str
     blocks: list[str]
     menu: str = ""  # a shorter title for the site's menu
-    children: list["Page"] = field(default_factory=list)
+    children: list[Page] = field(default_factory=list)
 
     @property
     def text(self) -> str:

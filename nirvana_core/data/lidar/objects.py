@@ -36,7 +36,7 @@ def is_cropped(path: Path) -> bool:
     """Whether this is a file that `write_objects` wrote."""
     try:
         return path.is_file() and set(SCHEMA.names) <= set(pq.read_schema(path).names)
-    except (pa.ArrowInvalid, OSError):
+    except pa.ArrowInvalid, OSError:
         return False
 
 

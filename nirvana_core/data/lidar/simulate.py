@@ -94,7 +94,7 @@ def populate(labels: list[str | None], random: np.random.Generator) -> list[Thin
             bearing = random.uniform(-np.pi, np.pi)
             foot = np.array([distance * np.cos(bearing), distance * np.sin(bearing), -SENSOR_HEIGHT])
             if all(np.linalg.norm(foot - other.foot) > radius + np.hypot(*other.size[:2]) / 2 for other in things):
-                yaw = random.choice([0, 180, 90, -90], p=[0.46, 0.46, 0.04, 0.04]) + random.normal(0, 6)
+                yaw = float(random.choice([0, 180, 90, -90], p=[0.46, 0.46, 0.04, 0.04])) + random.normal(0, 6)
                 yaw = random.uniform(0, 360) if label in ("pedestrian", "animal") else yaw
                 things.append(Thing(label, foot, size, Rotation.from_euler("z", yaw, degrees=True)))
                 break

@@ -87,7 +87,7 @@ def _read_date(date: str, order: str, year: int = 2000) -> float:
         if expected and (moment.month, moment.day) != expected:
             return np.nan  # dateutil swapped day and month to make it fit
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    except (ValueError, ArithmeticError):
+    except ValueError, ArithmeticError:
         return np.nan
 
 
