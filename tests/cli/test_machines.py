@@ -1,11 +1,13 @@
 """The default of `fit` on a log of three machines, through to a stream."""
 
 import io
+import json
 import re
 import shlex
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -136,6 +138,15 @@ def test_a_file_that_comes_again_from_its_start_gets_the_same_verdicts(fitted, r
     run("check", fitted, "today.csv", *history, today=rows[300:600])
     again = table(run("check", fitted, "today.csv", *history, today=rows[300:900])[1])
     pd.testing.assert_frame_equal(again[ADDED], expected, atol=1e-5)
+
+
+def test_a_history_that_does_not_say_where_its_run_began_still_serves(fitted, run):
+    rows, file = interleaved(NEW), Path("history.json")
+    expected = table(run("check", fitted, "new.csv", new=rows[:60])[1])[ADDED][30:].reset_index(drop=True)
+    run("check", fitted, "first.csv", "--history", file, first=rows[:30])
+    file.write_text(json.dumps({key: part for key, part in json.loads(file.read_text()).items() if key != "start"}))
+    found = table(run("check", fitted, "next.csv", "--history", file, next=rows[30:60])[1])
+    pd.testing.assert_frame_equal(found[ADDED], expected, atol=1e-5)
 
 
 def test_the_pages_commands_run_as_printed(fitted, run):
