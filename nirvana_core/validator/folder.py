@@ -96,22 +96,29 @@ def write_header(draft: Path, header: dict[str, Any]) -> None:
     (draft / HEADER).write_text(json.dumps(header | {"checksum": _digest(header)}, indent=1), "utf-8")
 
 
+def _last_save(folder: Path) -> tuple[int, int]:
+    """What tells one save from any other. The version does not, since a later save may restore an earlier state."""
+    with refusing_damage(folder):
+        status = (folder / HEADER).stat()
+    return status.st_ino, status.st_ctime_ns
+
+
 def reading[R](folder: Path, read: Callable[[], R]) -> tuple[R, str]:
     """What `read` makes of one whole version, and that version. If the folder is saved meanwhile, it is read again.
 
     This needs no lock, so it works on a folder that may not be written to.
     """
     while True:
-        before = version(folder)
+        last_save, found = _last_save(folder), version(folder)
         try:
             result, failure = read(), None
         except InputError as error:
             failure = error
         finish_writing(folder)  # The header is the last file to be replaced, so wait for that.
-        if version(folder) == before:
+        if _last_save(folder) == last_save:
             if failure:
                 raise failure
-            return result, str(before)
+            return result, str(found)
 
 
 def updating(folder: Path) -> FileLock:

@@ -9,6 +9,8 @@ import shutil
 import subprocess
 import sys
 import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -217,29 +219,41 @@ def test_a_reader_sees_one_whole_version_while_others_are_saved(copy_of):
     expected = [(version.promise_, version.check(rows[-20:]).p_wrong.tolist()) for version in versions]
 
     def save_in_turn():
-        for version in versions[::-1] * 5:
+        for version in itertools.cycle(versions):
             version.save(folder, replace=True)
+            if done.is_set():
+                return
 
-    writer, seen = threading.Thread(target=save_in_turn), set()
-    writer.start()
-    while writer.is_alive():
-        loaded = nirvana.load(folder)
-        seen.add(expected.index((loaded.promise_, loaded.check(rows[-20:]).p_wrong.tolist())))
-    assert seen == {0, 1}
+    done, seen = threading.Event(), Counter()
+    with ThreadPoolExecutor(1) as pool:
+        writer = pool.submit(save_in_turn)
+        try:
+            while min(seen[0], seen[1]) < 3 and not writer.done():
+                loaded = nirvana.load(folder)
+                seen[expected.index((loaded.promise_, loaded.check(rows[-20:]).p_wrong.tolist()))] += 1
+        finally:
+            done.set()
+    writer.result()
 
 
-def test_a_save_in_the_middle_of_loading_gives_the_new_version_whole(copy_of, monkeypatch):
+@pytest.mark.parametrize("is_undone", [False, True])
+def test_saves_in_the_middle_of_loading_give_the_last_version_whole(copy_of, monkeypatch, is_undone):
     folder, rows = copy_of("table"), rows_of("table")
-    updated, read_arrays = nirvana.load(folder).update(rows[200:500], rows.state[200:500]), np.load
+    original, updated = nirvana.load(folder), nirvana.load(folder).update(rows[200:500], rows.state[200:500])
+    original.save(folder)
+    read_arrays = np.load
 
-    def read_and_let_the_update_land(*arguments, **options):
-        monkeypatch.undo()
+    def read_among_saves(*arguments, **options):
+        monkeypatch.setattr(np, "load", read_arrays)
+        if is_undone:  # The folder ends as it began, but the arrays that are read are another version's.
+            updated.save(folder, replace=True)
         arrays = dict(read_arrays(*arguments, **options))
-        updated.save(folder)
+        last.save(folder, replace=True)
         return contextlib.nullcontext(arrays)
 
-    monkeypatch.setattr(np, "load", read_and_let_the_update_land)
-    pd.testing.assert_frame_equal(nirvana.load(folder).check(rows[-50:]), updated.check(rows[-50:]))
+    last = original if is_undone else updated
+    monkeypatch.setattr(np, "load", read_among_saves)
+    pd.testing.assert_frame_equal(nirvana.load(folder).check(rows[-50:]), last.check(rows[-50:]))
 
 
 def test_nothing_overwrites_an_update_unasked(copy_of, fitted, run):
