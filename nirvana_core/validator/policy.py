@@ -289,4 +289,5 @@ class Policy:
             errors = target.concerns(new.truth, new.wrong)
             targets.append(target.charged(int(errors.sum()), int((errors & ~new.flagged).sum())))
         record = (self.record + replace(new, update=np.full(len(new), updates)))[-RECORD_ROWS:]
-        return self.of(record, self.assumptions, targets, self.confidence, updates, labels, self.error_rate)
+        updated = self.of(record, self.assumptions, targets, self.confidence, updates, labels, self.error_rate)
+        return updated if self.flag_share is None else updated.with_budget(self.flag_share)

@@ -213,6 +213,13 @@ def test_a_share_to_flag_is_a_budget_however_the_rows_have_drifted(validator, sh
         validator.with_threshold(flag_share=0.1).monitor()
 
 
+def test_a_budget_stays_when_labels_arrive(validator):
+    (X, y), budgeted = FRESH, validator.with_threshold(flag_share=0.1)
+    budgeted.update(X[:500], y[:500])
+    assert budgeted.check(X[500:1000]).flagged.sum() == 50
+    assert "Nothing is promised" in str(budgeted.promise_)
+
+
 def test_an_error_rate_holds_on_new_rows(validator):
     moved = validator.with_threshold(error_rate=0.02)
     found = moved.check(FRESH[0])
