@@ -15,6 +15,7 @@ from nirvana_core.data.tables.files import read_chunks
 from nirvana_core.data.tables.labels import first_unit, match_labels
 from nirvana_core.data.tables.rows import names_a_total
 from nirvana_core.data.tables.schema import NUMBER
+from nirvana_core.data.tables.streams import STANDARD_INPUT
 from nirvana_core.data.tables.times import holds_times, time_order
 from nirvana_core.errors import InputError, say
 from nirvana_core.storage import checksum
@@ -119,10 +120,20 @@ def _starts_with_units(text: pd.DataFrame, inputs: Inputs, source: str) -> bool:
     return not has_class and not any(map(holds_times, inputs.schema.time_cells(first)))
 
 
+def _ends_with_totals(text: pd.DataFrame, inputs: Inputs) -> bool:
+    """Whether only the last row starts with a word such as "total", and the validator knows no value of that name."""
+    assert inputs.schema
+    starts = text.iloc[:, 0]
+    if np.flatnonzero(names_a_total(starts)).tolist() != [len(text) - 1]:
+        return False
+    categories = [name for field in inputs.schema.fields for name in field.categories + field.rare_categories]
+    return to_codes(starts[-1:], [*inputs.classes, *categories])[0] < 0
+
+
 def table_batches(
     validator: Validator, chunks: Iterable[pd.DataFrame], source: str, note: Callable[[str], object]
 ) -> Iterator[Batch]:
-    """As in `fit`, a first row of units and a last row of totals are left out."""
+    """As in `fit`, a first row of units and a last row of totals are left out. A stream has no last row."""
     inputs, is_empty = inputs_of(validator), True
     assert inputs.schema
     for text in chunks:
@@ -131,7 +142,7 @@ def table_batches(
         describing = {}
         if text.index[0] == 0 and _starts_with_units(own, inputs, source):
             describing[0] = "units"
-        if np.flatnonzero(names_a_total(text.iloc[:, 0])).tolist() == [len(text) - 1]:
+        if source != STANDARD_INPUT and _ends_with_totals(text, inputs):
             describing[text.index[-1]] = "totals"
         for row, content in describing.items():
             note(f"{source}: left out data row {row + 1:,}, which holds {content}.")

@@ -190,6 +190,27 @@ def test_a_stream_answers_each_row_before_the_next_and_goes_on_after_a_restart(f
     assert "Data row 61 has 2 of 6 cells" in done.stderr
 
 
+@pytest.mark.parametrize("first", ["state", "supplier"])
+def test_a_class_or_category_called_average_makes_no_row_of_totals(run, monkeypatch, first):
+    rows = readings(400).drop(columns="strain").replace({"state": {"fault": "average"}})
+    rows["supplier"] = np.where(rows.state == "average", "Total", "Shell")
+    rows = rows[[first, *rows.columns.drop(first)]]
+    assert run("fit", "past.csv", "--label", "state", "--keep", "supplier", "--out", "v", past=rows)[0] == 0
+    new = pd.concat([rows[rows.state == "ok"][:5], rows[rows.state == "average"][:1]])
+    assert len(table(run("check", "v", "new.csv", new=new)[1])) == 6
+    with Path("new.csv").open() as lines:
+        monkeypatch.setattr(sys, "stdin", lines)
+        assert len(table(run("check", "v", "-")[1])) == 6
+
+
+def test_a_stream_has_no_last_row_of_totals(fitted, run, monkeypatch):
+    rows = NEW[:5].assign(note=["", "", "", "", "sum"])[["note", *NEW.columns]]
+    assert len(table(run("check", fitted, "new.csv", new=rows)[1])) == 4
+    with Path("new.csv").open() as lines:
+        monkeypatch.setattr(sys, "stdin", lines)
+        assert len(table(run("check", fitted, "-")[1])) == 5
+
+
 def test_groups_or_copies_in_one_file_are_no_machines_of_the_other_files_log(run):
     log, rows = readings(400, slow=True).drop(columns="strain"), readings(400, 1).drop(columns="strain")
     pairs = [(log, pd.concat([rows, rows[:100]])), (rows.assign(patient_id=np.arange(400) % 40), log)]
