@@ -76,7 +76,8 @@ class Claim:
         if not self.in_points:
             return f"{value:#.2g}"
         decimals = 1 if abs(value) >= 0.0005 else 2  # so that an end just below 0 does not read as above it
-        return f"{round(100 * value, decimals) + 0:+.{decimals}f}"
+        points = round(100 * value, decimals)
+        return f"{points:+.{decimals}f}" if points else "0.0"
 
     def headline(self, verdict: str, reason: str = "") -> str:
         """The answer to the claim's question, in words that stand alone."""

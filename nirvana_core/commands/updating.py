@@ -144,8 +144,8 @@ def _learnt_before(ledger: Ledger, file: LabelledFile, candidates: np.ndarray, a
         if len(matched) and not are_same:
             raise InputError(
                 f"{file.path}: {len(matched):,} row(s) have the readings of rows that were learnt before, "
-                f'{file.first(matched)}, and no time or "{CHECK_ID}" shows whether they are the same. Give --same-rows '
-                "to pass over them, or --new-rows if they are new events."
+                f'{file.first(matched)}. The two share no time or "{CHECK_ID}" that shows whether they are the same. '
+                "Give --same-rows to pass over them, or --new-rows if they are new events."
             )
         known[matched] = True
     return known

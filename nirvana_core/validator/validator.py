@@ -93,6 +93,7 @@ class Validator:
 
     @property
     def calibration_(self) -> Calibration:
+        """:meta private:"""
         if self._calibration is None:
             raise InputError("This validator is not calibrated. Call fit(X_train, y_train), then calibrate(X, y).")
         return self._calibration
@@ -103,6 +104,7 @@ class Validator:
 
     @property
     def predictor(self) -> Predictor:
+        """:meta private:"""
         if is_trees(self.model):
             return TreesPredictor()
         if not is_keras(self.model):
@@ -311,7 +313,10 @@ class Validator:
         self.versions_ = self.versions_ | saving.save(parts, path, known=None if replace else self.versions_)
 
     def observe(self, X: Any, predictions: Any = None, groups: Any = None, order: TimeOrder | None = None) -> Observed:
-        """Rows with the model's answers to them, as `Monitor.judge` takes them."""
+        """Rows with the model's answers to them, as `Monitor.judge` takes them.
+
+        :meta private:
+        """
         state = self.calibration_
         if groups is not None and state.log is None:
             raise InputError("Here groups name the machines of a log, and this validator is not for a log.")
@@ -326,7 +331,10 @@ class Validator:
         return rows
 
     def readings(self, rows: Preprocessed) -> np.ndarray:
-        """A hash of each row's readings and machine, by which the ledger knows the rows that were learnt."""
+        """A hash of each row's readings and machine, by which the ledger knows the rows that were learnt.
+
+        :meta private:
+        """
         log = self.calibration_.log
         machines = None if rows.machines is None else as_known(rows.machines, log.sensors if log else [])
         return readings_of(rows.X, machines)

@@ -70,7 +70,9 @@ def test_a_site_is_built_without_tensorflow(awkward, tmp_path):
     imported = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr.split()
     assert "sphinx" in imported and "tensorflow" not in imported
     assert "fig14_bars.png" in (tmp_path / "site/papers/validator.html").read_text()
-    assert 'id="validator-calibrate"' in (tmp_path / "site/docs/python.html").read_text()
+    reference = (tmp_path / "site/docs/python.html").read_text()
+    assert 'id="validator-calibrate"' in reference
+    assert "Validator.calibration_" not in reference
 
 
 def test_after_a_rerun_is_undone_by_git_the_site_shows_only_the_committed_results(workbook, tmp_path, without_sphinx):

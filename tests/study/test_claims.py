@@ -45,6 +45,11 @@ def test_a_verdict_reads_as_an_answer_in_plain_units():
     assert record["effect"].endswith("+0.5 points (95% interval +0.2 to +0.8).")
 
 
+@pytest.mark.parametrize(("value", "text"), [(0, "0.0"), (-0.00003, "0.0"), (-0.0003, "-0.03"), (0.012, "+1.2")])
+def test_a_sign_shows_only_where_the_digits_bear_it_out(value, text):
+    assert CLAIMS["RQ4a"].number(value) == text
+
+
 def test_an_interval_stays_within_what_the_statistic_can_be():
     assert judge("RQ2a", Estimate(0.9, 0.7, 1.1), SATELLITE)["high"] == 1
 

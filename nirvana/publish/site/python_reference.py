@@ -11,8 +11,14 @@ from nirvana.publish.pages.blocks import code
 Definition = ast.FunctionDef | ast.ClassDef
 
 
+def _is_public(node: Definition) -> bool:
+    """As in Sphinx, ":meta private:" in a docstring hides a name that only our own modules use."""
+    is_setter = any(ast.unparse(decorator).endswith(".setter") for decorator in node.decorator_list)
+    return not (node.name.startswith("_") or is_setter or ":meta private:" in (ast.get_docstring(node) or ""))
+
+
 def _public(body: list[ast.stmt]) -> list[Definition]:
-    return [node for node in body if isinstance(node, Definition) and not node.name.startswith("_")]
+    return [node for node in body if isinstance(node, Definition) and _is_public(node)]
 
 
 def _signature(name: str, node: Definition) -> str:
@@ -37,7 +43,7 @@ def _docstring(node: Definition | ast.Module) -> list[str]:
 
 
 def _entry(name: str, node: Definition) -> list[str]:
-    return [code(textwrap.fill(_signature(name, node), 100, subsequent_indent="    ")), *_docstring(node)]
+    return [code(textwrap.fill(_signature(name, node), 80, subsequent_indent="    ")), *_docstring(node)]
 
 
 def _parsed(module: str) -> ast.Module:
