@@ -13,7 +13,7 @@ from nirvana_core.data.tables.categories import to_codes
 from nirvana_core.data.tables.columns import find_column, fold
 from nirvana_core.data.tables.files import read_chunks
 from nirvana_core.data.tables.labels import first_unit, match_labels
-from nirvana_core.data.tables.rows import names_a_total
+from nirvana_core.data.tables.rows import rows_of_totals
 from nirvana_core.data.tables.schema import NUMBER
 from nirvana_core.data.tables.streams import STANDARD_INPUT
 from nirvana_core.data.tables.times import holds_times, time_order
@@ -121,13 +121,11 @@ def _starts_with_units(text: pd.DataFrame, inputs: Inputs, source: str) -> bool:
 
 
 def _ends_with_totals(text: pd.DataFrame, inputs: Inputs) -> bool:
-    """Whether only the last row starts with a word such as "total", and the validator knows no value of that name."""
+    """Whether the last row starts with a word such as "total", and the validator knows no value of that name."""
     assert inputs.schema
     starts = text.iloc[:, 0]
-    if np.flatnonzero(names_a_total(starts)).tolist() != [len(text) - 1]:
-        return False
     categories = [name for field in inputs.schema.fields for name in field.categories + field.rare_categories]
-    return to_codes(starts[-1:], [*inputs.classes, *categories])[0] < 0
+    return rows_of_totals(starts)[-1] and to_codes(starts[-1:], [*inputs.classes, *categories])[0] < 0
 
 
 def table_batches(

@@ -195,8 +195,14 @@ def test_a_class_or_category_called_average_makes_no_row_of_totals(run, monkeypa
     rows = readings(400).drop(columns="strain").replace({"state": {"fault": "average"}})
     rows["supplier"] = np.where(rows.state == "average", "Total", "Shell")
     rows = rows[[first, *rows.columns.drop(first)]]
-    assert run("fit", "past.csv", "--label", "state", "--keep", "supplier", "--out", "v", past=rows)[0] == 0
+    totals = pd.DataFrame([{first: "Sum", "flow": 9}])
+    past = pd.concat([rows, totals])
+    assert (
+        "1 row of totals"
+        in run("fit", "past.csv", "--label", "state", "--keep", "supplier", "--out", "v", past=past)[2]
+    )
     new = pd.concat([rows[rows.state == "ok"][:5], rows[rows.state == "average"][:1]])
+    assert len(table(run("check", "v", "new.csv", new=pd.concat([new, totals]))[1])) == 6
     assert len(table(run("check", "v", "new.csv", new=new)[1])) == 6
     with Path("new.csv").open() as lines:
         monkeypatch.setattr(sys, "stdin", lines)

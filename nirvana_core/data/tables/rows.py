@@ -22,8 +22,10 @@ def count_rows(count: int) -> str:
     return "1 row" if count == 1 else f"{count:,} rows"
 
 
-def names_a_total(cells: pd.Series) -> np.ndarray:
-    return cells.str.fullmatch(r"(?i)(grand )?(totals?|sum|average|mean):?").to_numpy()
+def rows_of_totals(starts: pd.Series, files: int = 1) -> np.ndarray:
+    """Which rows start with a word such as "total". One that occurs more than once a file is a value of the column."""
+    words = starts[starts.str.fullmatch(r"(?i)(grand )?(totals?|sum|average|mean):?")].value_counts()
+    return starts.isin(words.index[words <= files]).to_numpy()
 
 
 class Rows:
@@ -166,6 +168,6 @@ class Rows:
         words = [np.isinf(self.numbers(name)) for name in names if np.isfinite(self.numbers(name)).mean() > 0.9]
         if len(words) > 1:
             self.leave_out_rows(2 * np.sum(words, axis=0) > len(words), "of words in place of numbers, such as units")
-        is_total = names_a_total(self.text(self.columns[0]))
+        is_total = rows_of_totals(self.text(self.columns[0]), len(self.paths))
         if is_total.sum() <= len(self.paths) and is_total[-1:].all():
             self.leave_out_rows(is_total, "of totals")
