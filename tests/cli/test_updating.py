@@ -234,6 +234,7 @@ def test_a_reader_sees_one_whole_version_while_others_are_saved(copy_of):
         finally:
             done.set()
     writer.result()
+    assert set(seen) == {0, 1}
 
 
 @pytest.mark.parametrize("is_undone", [False, True])
